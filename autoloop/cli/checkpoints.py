@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -23,11 +24,15 @@ from autoloop.core.errors import UsageError
 from autoloop.core.text import printable
 from autoloop.core.world import Worktree
 from autoloop.loop import checkpoints
+from autoloop.loop.commands.restore import dropped_by
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.report import changes, missing
 from autoloop.system.masking import masked
 from autoloop.workspace import worktrees
+
+if TYPE_CHECKING:
+    from autoloop.loop.controller import Controller
 
 # By the first character of a line of the diff.
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
@@ -59,14 +64,14 @@ def diff(iteration: str, stat: bool, task: str, loop: int | None) -> None:
         click.echo(text.encode(errors="surrogateescape"), nl=False)
 
 
-@terminal_command(
-    Verb.RESTORE, "The present is saved first. Commits and the index stay as they are."
-)
+@terminal_command(Verb.RESTORE, "The present is saved first. Only a drop makes a commit.")
 @click.argument("checkpoint", default="", metavar="[N|start]")
 @click.argument("paths", nargs=-1, type=click.Path(readable=False), metavar="[PATH]...")
 @click.option("--undo", is_flag=True, help="Take the last restore back.")
 @click.option("--task", default="", metavar="ID", help="Bring back a task that was set aside.")
-@click.option("--drop", default="", metavar="ID", help="Take a finished task out, and untick it.")
+@click.option(
+    "--drop", default="", metavar="ID", help="Take a task out, and keep it from being done."
+)
 @_loop_option
 def restore(
     checkpoint: str, paths: tuple[str, ...], undo: bool, task: str, drop: str, loop: int | None
@@ -81,6 +86,10 @@ def restore(
     controller = open_project()
     state = numbered_loop(controller.loops, loop)
 
+    if dropped_by(request, controller.loops.database.store(state)):
+        with sandbox_of(state):  # for --setup, the checks and the hooks
+            _drop(state, request, controller)
+        return
     if state.worktree and not worktrees.is_there(Path(state.root)):
         has_moved_on = _make_again(state, state.worktree, checkpoint, controller.loops.database)
         if checkpoint == state.saving.latest:  # making it again was all that was asked for
@@ -96,6 +105,24 @@ def restore(
     gone = missing.of(state)
     if gone:
         click.echo(for_terminal(str(gone)))
+
+
+def _drop(state: LoopState, request: Control, controller: Controller) -> None:
+    """A plan that is done has its worktree, if it had one, only for as long as this takes."""
+    from autoloop.run import worktree
+    from autoloop.run.controls import RunControls
+
+    database = controller.loops.database
+    missing.refuse_to_resume(state, [])
+    with worktree.reopened(state, database, RunControls()):
+        restores = controller_of(state, controller).restores
+        with restores.of(state, request, Path(state.root)) as work:
+            work.run()
+        click.echo(for_terminal(changes.restored(state, request, work)))
+    state = database.state(state.id)
+    news = worktree.tidy(state, database)
+    if news:
+        click.echo(for_terminal(news))
 
 
 def _make_again(state: LoopState, tree: Worktree, checkpoint: str, database: Database) -> bool:

@@ -138,6 +138,23 @@ def numbered_loop(loops: LoopStore, number: int | None) -> LoopState:
     return state
 
 
+def loop_with_task(
+    loops: LoopStore, number: int | None, session: str | None, task: str
+) -> LoopState:
+    """Returns the loop that `resume --task` means. It may have ended."""
+    from autoloop.loop.commands.lifecycle import with_tasks
+
+    if not task:
+        raise UsageError("--loop goes with --task. To pick a whole loop, use --session.")
+    live_loops(loops)  # for the hand edits
+    states = loops.database.history(loops.root)
+    if session and number is None:
+        states = [state for state in states if state.loop.session == session]
+    state = with_tasks(states, number)
+    note_chosen_loop(loops, state)
+    return state
+
+
 def is_agent_shell() -> bool:
     return bool(_calling_sessions())
 

@@ -107,3 +107,12 @@ def _completer(setting: Setting) -> Callable[..., list[CompletionItem]]:
         return [CompletionItem(choice) for choice in choices if choice.startswith(typed)]
 
     return complete
+
+
+def task_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options with which a resume names one task of a plan."""
+    task = click.option(
+        "--task", default="", metavar="ID", help="Answer this task of a plan, or send it back."
+    )
+    loop = click.option("--loop", type=int, metavar="ID", help="Whose task, if not the latest's.")
+    return task(loop(command))

@@ -23,6 +23,7 @@ from autoloop.cli.find_loop import (
     confirm,
     controller_of,
     live_loops,
+    loop_with_task,
     open_project,
     refuse_in_agent_shell,
 )
@@ -35,6 +36,7 @@ from autoloop.cli.options import (
     host_option,
     loop_options,
     model_option,
+    task_options,
 )
 from autoloop.cli.spelling import for_terminal
 from autoloop.core import arguments
@@ -53,6 +55,7 @@ from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop.commands import config
 from autoloop.loop.commands.lifecycle import is_run_finishing
 from autoloop.loop.controller import Controller
+from autoloop.loop.mode import mode_of
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
 from autoloop.report import status
@@ -111,6 +114,7 @@ class AgentChoice:
 )
 @click.option("--resume", is_flag=True, help="Go on with a stopped loop. TASK is then a note.")
 @accept_option
+@task_options
 @click.option("--session", metavar="ID", help="Which loop to resume, if there are several.")
 @click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON, progress on stderr."
@@ -127,6 +131,8 @@ def run(
     jobs: int | None,
     resume: bool,
     accept: bool,
+    task: str,
+    loop: int | None,
     session: str | None,
     as_json: bool,
     goal: str | None,
@@ -143,16 +149,22 @@ def run(
         if settings or worktree or setup:
             raise UsageError("A resumed loop keeps its settings. Change them first, with set.")
         controller = open_project()
-        state = _stopped_loop(controller.loops, session)
+        if task or loop is not None:
+            state: LoopState | None = loop_with_task(controller.loops, loop, session, task)
+        else:
+            state = _stopped_loop(controller.loops, session)
         if state:
             controller = controller_of(state, controller)
-        request = resume_request(controller, state, text, accept=accept)
+        request = resume_request(controller, state, text, accept=accept, task=task)
+        if state and state.loop.active:
+            command = offer(Verb.RESUME, "--task") + f' {request.task} "note"'
+            raise AutoloopError("The loop is already running. To tell it: " + command)
         order = _order_to_resume(controller, state, request, choice)
         if jobs:
             order = _with_jobs(order, jobs)
     else:
-        if session or accept:
-            raise UsageError("--session and --accept go with --resume.")
+        if session or accept or task or loop is not None:
+            raise UsageError("--session, --accept, --task and --loop go with --resume.")
         if setup and not (worktree or jobs):
             raise UsageError("--setup prepares a worktree. Add --worktree or --jobs N.")
         controller = open_project(exact=True)
@@ -248,16 +260,20 @@ def choose_host(name: str | None) -> HostKind:
 
 
 def resume_request(
-    controller: Controller, state: LoopState | None, note: str | None, *, accept: bool
+    controller: Controller, state: LoopState | None, note: str | None, *, accept: bool, task: str
 ) -> Control:
     """Returns the request to resume, once the person has confirmed what `--accept` agrees to."""
+    request = Control(Verb.RESUME, note=arguments.checked_note(note))
+    if state and task:
+        name = mode_of(state).vet_resume(controller.loops.database, replace(request, task=task))
+        request = replace(request, task=name, loop=state.id)
     asked = controller.commands.awaiting_acceptance(state) if accept else ""
     if asked:
         confirm(f"{asked}\nAccept that?", "resume --accept")
         latest = controller.loops.refresh(state.id) if state else None
         if controller.commands.awaiting_acceptance(latest) != asked:
             raise AutoloopError("The state file changed again meanwhile. Try once more.")
-    return Control(Verb.RESUME, note=arguments.checked_note(note), accept=bool(asked))
+    return replace(request, accept=bool(asked))
 
 
 def resume_from_terminal(controller: Controller, state: LoopState, request: Control) -> None:

@@ -59,7 +59,8 @@ def _spell(offer: Offer, loops: LoopStore | None, state: LoopState | None, *, in
     if verb in (Verb.RUN, Verb.CONSTRUCT):
         return f"autoloop {verb}{_host_option()}{argument}"
     is_about_the_loop = verb.spec.is_about_one_loop and offer.argument != "--file"
-    session = _session_option(loops, state) if is_about_the_loop else ""
+    is_ended_plan = offer.argument == "--task" and state and state.ending.ended
+    session = _session_option(loops, state) if is_about_the_loop and not is_ended_plan else ""
     if verb is Verb.RESUME and _needs_a_host(state, has_note=bool(argument)):
         has_listener = not in_run and loops and state and loops.listener_for(state)
         if not (state and has_listener):

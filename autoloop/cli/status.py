@@ -19,6 +19,7 @@ from autoloop.cli.main import terminal_command
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
+from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
 from autoloop.loop import headlines
 from autoloop.loop.state import LoopState
@@ -61,9 +62,12 @@ def _status_as_text(
 ) -> str:
     now = loops.clock()
     paragraphs = []
+    plans = {state.id for state in states if not state.parent}
     for state in states:
+        if state.parent in plans and state.loop.reason == Reason.SET_ASIDE:
+            continue  # its plan says the same
         text = status.describe(state, now)
-        if len(states) > 1:  # a command then needs --session
+        if len(plans) > 1 or state.parent:  # a command then needs --session
             text += f"\nSession: {state.loop.session}"
         if everywhere:
             text = f"Project: {state.root}\n" + text

@@ -11,12 +11,20 @@ from autoloop.cli.find_loop import (
     confirm,
     controller_of,
     has_live_loop,
+    loop_with_task,
     open_project,
     refuse_in_agent_shell,
     session_option,
 )
 from autoloop.cli.main import terminal_command
-from autoloop.cli.options import GroupedCommand, OptionValue, accept_option, flags_of, loop_options
+from autoloop.cli.options import (
+    GroupedCommand,
+    OptionValue,
+    accept_option,
+    flags_of,
+    loop_options,
+    task_options,
+)
 from autoloop.cli.run import resume_from_terminal, resume_request
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.arguments import changes_of, checked_note
@@ -45,14 +53,20 @@ def pause(session: str | None) -> None:
 @click.argument("note", required=False)
 @session_option
 @accept_option
-def resume(note: str | None, session: str | None, accept: bool) -> None:
+@task_options
+def resume(
+    note: str | None, session: str | None, accept: bool, task: str, loop: int | None
+) -> None:
     refuse_in_agent_shell("resume")
     controller = open_project()
     loops = controller.loops
-    state = choose_loop(loops, Verb.RESUME, session, prefer=lambda state: not state.loop.active)
+    if task or loop is not None:
+        state = loop_with_task(loops, loop, session, task)
+    else:
+        state = choose_loop(loops, Verb.RESUME, session, prefer=lambda state: not state.loop.active)
     missing.refuse_to_resume(state, loops.database.all_live())
     controller = controller_of(state, controller)
-    request = resume_request(controller, state, note, accept=accept)
+    request = resume_request(controller, state, note, accept=accept, task=task)
     resume_from_terminal(controller, state, request)
     state = loops.database.state(state.id)
     what = "Done" if state.ending.ended else "Resumed"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -30,8 +30,11 @@ _LOOP_FLAG = re.compile(r"--loop[= ] *[0-9]{1,9}")
 _FILE_ARGUMENT = re.compile(rf"""{_LOOP_FLAG.pattern}|"[^"]+"|'[^']+'|“[^”]+”|\S+""")
 _TASK_OR_DROP = re.compile(r"--task[= ](?P<task>\S+)|--drop[= ](?P<drop>\S+)")
 _OUTCOME_AND_NOTE = re.compile(r"--as[= ]\s*(?P<outcome>done|blocked)(?:\s+(?P<note>.*))?", re.S)
-# As `unparse` writes a resume: all that follows `--` is the note.
-_NOTE_AFTER_DASHES = re.compile(r"(?P<accept>--accept )?--(?: (?P<note>.*))?", re.S)
+# A flag of `resume`, before its note and after it.
+_RESUME_FLAG = r"--accept|--task[= ] *(?P<task>[^\s\"'-][^\s\"']*)|--loop[= ] *(?P<loop>[0-9]{1,9})"
+_BEFORE_NOTE = re.compile(rf"^(?:{_RESUME_FLAG})(?:\s+|$)")
+_AFTER_NOTE = re.compile(rf"\s(?:{_RESUME_FLAG})$")
+RESUME_USAGE = 'resume takes only --accept, --task ID with --loop ID, and a "note".'
 _FLAGS_WITH_A_COMMAND = ("--check", "--minimize", "--maximize")
 
 
@@ -94,9 +97,11 @@ def unparse(request: Start | Control) -> str:
         return f"{as_flags(request.settings)} {rest}".lstrip()
     if request.verb is Verb.CONSTRUCT:
         return f"construct --file={flags.escape(request.goal)}"
-    if request.accept:
-        return f"resume --accept -- {request.note}"
-    return f"resume -- {request.note}"
+    given = ["--accept"] if request.accept else []
+    if request.task:
+        given.append(f"--task {request.task}")
+        given += [f"--loop {request.loop}"] if request.loop else []
+    return " ".join(["resume", *given, "--", request.note])
 
 
 def as_flags(settings: Mapping[str, Any]) -> str:
@@ -323,16 +328,35 @@ def _read_nothing(verb: Verb, rest: str) -> Control | None:
 
 
 def _read_note(verb: Verb, rest: str) -> Control | None:
-    match = _NOTE_AFTER_DASHES.fullmatch(rest)
-    if match:
-        return Control(verb, note=checked_note(match["note"]), accept=bool(match["accept"]))
-    without_accept = _without_switch(rest, "--accept")
-    note = unquote(without_accept) if without_accept else ""
-    if note is not None:
-        return Control(verb, note=checked_note(note), accept=without_accept != rest)
+    request, typed = _with_resume_flags(Control(verb), rest, _BEFORE_NOTE)
+    note: str | None
+    if typed == "--" or typed.startswith("-- "):  # as `unparse` writes it
+        note = typed[len("-- ") :]
+    else:
+        request, typed = _with_resume_flags(request, typed, _AFTER_NOTE)
+        note = unquote(typed) if typed else ""
+        if note is None and request.task and not typed.startswith(("-", *flags.QUOTES)):
+            note = typed  # it can't be a new loop's task
+    if note is not None and (request.task or request.loop is None):
+        return replace(request, note=checked_note(note))
     if rest.startswith(("-", *flags.QUOTES)):
-        raise UsageError('resume takes only --accept and a "note". To change a loop use set.')
+        raise UsageError(f"{RESUME_USAGE} To change a loop use set.")
     return None
+
+
+def _with_resume_flags(request: Control, text: str, flag: re.Pattern[str]) -> tuple[Control, str]:
+    """Moves the flags at one end of the text into the request, and returns both."""
+    match = flag.search(text)
+    while match:
+        if match["task"]:
+            request = replace(request, task=match["task"])
+        elif match["loop"]:
+            request = replace(request, loop=int(match["loop"]))
+        else:
+            request = replace(request, accept=True)
+        text = text[: match.start()].rstrip() + text[match.end() :]
+        match = flag.search(text)
+    return request, text
 
 
 def _read_outcome(verb: Verb, rest: str) -> Control | None:

@@ -102,11 +102,18 @@ class Attempt:
     spent: Spent = field(default_factory=Spent)
     completed: int = 0
     head: str | None = None
-    # Why the go before this one ended, and whether the person has brought its work back.
+    # Why the go before this one ended, and whether its work has been brought back.
     earlier: str = ""
     is_brought_back: bool = False
     # What `restore --task` takes for that work.
     earlier_handle: str = ""
+    # How that go ended, as a value of `Fate`, and whether it left work that is to come back.
+    earlier_fate: str = ""
+    has_saved_work: bool = False
+    # The part of that work which no longer fits into the files, and so has not come back.
+    left_over: tuple[Span, ...] = ()
+    # What the person has said of this one task, in words for the agent.
+    note: str = ""
     # A check that was failing when it began may go on failing, for a later attempt to mend.
     excuses_old_failures: bool = False
     # How many assumptions had been made before it.
@@ -122,6 +129,10 @@ class Attempt:
     def spans(self) -> tuple[Span, ...]:
         """The spans in which the agent worked, whoever else did too."""
         return tuple(one.span for one in self.stretches if one.during is not During.CHECKS)
+
+    @property
+    def awaits_saved_work(self) -> bool:
+        return self.has_saved_work and not self.is_brought_back
 
     @property
     def has_unwatched_turn(self) -> bool:

@@ -32,7 +32,7 @@ class SlashSyntax(Enum):
     """What may follow a verb in a slash command."""
 
     NOTHING = auto()
-    NOTE = auto()  # --accept "note"
+    NOTE = auto()  # --accept --task ID "note"
     OUTCOME = auto()  # --as done "note"
     FLAGS = auto()  # --max 50 --task "text"
     LOOP_AND_TURN = auto()  # 3 --turn 2
@@ -118,7 +118,7 @@ class Verb(StrEnum):
     RESUME = CommandSpec(
         name="resume",
         section=Section.STEER,
-        summary="Go on with a stopped loop, with a NOTE for the agent if you like.",
+        summary="Go on with a stopped loop or one of its tasks, with a NOTE if you like.",
         cli_module="steer",
         slash_syntax=SlashSyntax.NOTE,
         is_about_one_loop=True,

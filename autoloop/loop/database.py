@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from autoloop.core.attempt import TaskName
 from autoloop.core.loop import MODES
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState, file_of, mode_state_class
@@ -111,6 +112,16 @@ class Database(Tables):
         """Lists the accounts of the loop's attempts, in the order in which those ended."""
         rows = self._run("SELECT account FROM tasks WHERE loop = ? ORDER BY rowid", loop)
         return [build(Account, migration.account(json.loads(account))) for (account,) in rows]
+
+    def rename_task(self, loop: int, key: str, task: TaskName) -> None:
+        query = """UPDATE tasks SET account = json_set(account, '$.task', json(?))
+            WHERE loop = ? AND json_extract(account, '$.task.key') = ?"""
+        self._run(query, dump(masked(task)), loop, key)
+
+    def forget_last_account(self, loop: int, key: str) -> None:
+        query = """DELETE FROM tasks WHERE rowid = (SELECT max(rowid) FROM tasks
+            WHERE loop = ? AND json_extract(account, '$.task.key') = ?)"""
+        self._run(query, loop, key)
 
     def key_of_handle(self, loop: int, handle: str) -> str | None:
         """Returns the key of the task whose account has this handle, if any has."""

@@ -7,6 +7,7 @@ Every other mode is a folder in `modes`, named in `core.loop.MODES`. Its mode.py
 from __future__ import annotations
 
 import importlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,12 +50,33 @@ class Summary:
 
 @dataclass(frozen=True)
 class TaskRestore:
-    """What `restore --task` or `--drop` has to do."""
+    """What `restore --task` has to do."""
 
     # It is slow, and touches only the files.
     run: Callable[[], Restored]
-    # The checkpoint of the files as a task that was set aside has left them.
+    # The name under which the task's work is saved.
+    handle: str
+    # The checkpoint of the files as the task has left them.
     as_left: str = ""
+
+
+class TaskDrop(ABC):
+    """What `restore --drop`, or its undo, has to do. The methods are called in this order."""
+
+    @abstractmethod
+    def run(self) -> Restored:
+        """Changes the files and the branch, which is slow."""
+
+    @abstractmethod
+    def take_in(self, change: Change) -> None: ...
+
+    @abstractmethod
+    def settle(self, change: Change) -> None:
+        """Says how the loop now stands, once the checks have run again."""
+
+    @abstractmethod
+    def outcome(self) -> str:
+        """Words what has been done."""
 
 
 class Mode:
@@ -133,12 +155,20 @@ class Mode:
         """Is called after a stop's checkpoint. It returns True if it has changed the files."""
         return False
 
-    def on_resume(self, request: Control) -> None:
+    def vet_resume(self, database: Database, request: Control) -> str:
+        """Returns the plain name of the request's task. It raises unless that could go on."""
+        raise UsageError(notices.NO_TASKS)
+
+    def on_resume(self, change: Change, request: Control) -> None:
         """Is called while the state still has the reason for which the loop had stopped."""
 
     def task_restore(self, database: Database, request: Control) -> TaskRestore:
         """Finds the task that a restore names. It raises if there is none."""
-        raise UsageError(notices.no_such_task(self.state.id, is_drop=bool(request.drop), known=()))
+        raise UsageError(notices.NO_TASKS)
+
+    def task_drop(self, database: Database, name: str, *, is_undo: bool) -> TaskDrop:
+        """Finds the task that is to be dropped. It raises if that can't be done."""
+        raise UsageError(notices.NO_TASKS)
 
     def on_restore(self, request: Control | None, result: Restored) -> None:
         """Is called when a restore has changed files. `request` is None if it was another's."""

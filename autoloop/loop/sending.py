@@ -228,6 +228,7 @@ def _record(change: Change, message_id: str) -> Send:
     state.proof.origin = state.proof.origin or state.saving.latest
     state.saving.begin_turn()
     state.briefing.restored = ""
+    state.briefing.brought_back = ""
     state.waiting.reset_for_turn()
     state.work.reset_for_turn()
     state.terms.reset_for_turn()
@@ -286,6 +287,7 @@ def prompt_inputs(change: Change) -> PromptInputs:
         unproven=state.progress.unproven,
         assumptions=state.progress.assumptions,
         restored=state.briefing.restored,
+        brought_back=state.briefing.brought_back,
         brief=mode_of(state).brief(change),
         commits=attempts.can_commit(change),
         subjects=state.work.subjects,

@@ -112,7 +112,7 @@ def resume(change: Change, request: Control, remark: str = "") -> None:
     """Sets a stopped loop going, with as much again of each limit that it has used up."""
     state = change.state
     mode = mode_of(state)
-    mode.on_resume(request)
+    mode.on_resume(change, request)
     activate(change)
     _renew_budgets(change)
     for part in (

@@ -153,7 +153,12 @@ class LoopStore:
     # Changing.
 
     def change(
-        self, loop: int, operation: Callable[[Change], T], *, with_deferred: bool = True
+        self,
+        loop: int,
+        operation: Callable[[Change], T],
+        *,
+        with_deferred: bool = True,
+        even_if_ended: bool = False,
     ) -> T | None:
         """Reads the file afresh, applies `operation`, and commits. None if the loop has ended.
 
@@ -163,7 +168,7 @@ class LoopStore:
         """
         news = self._take_deferred(loop) if with_deferred else []
         try:
-            return self._change(loop, operation, news)
+            return self._change(loop, operation, news, even_if_ended=even_if_ended)
         finally:
             if news:  # it was not committed
                 self._deferred.setdefault(loop, deque()).extendleft(reversed(news))
@@ -199,9 +204,12 @@ class LoopStore:
     def create(
         self, state: LoopState, data: bytes | None, prepare: Callable[[Change], None]
     ) -> None:
-        """Writes a new loop's file over `data`, and then records the loop."""
+        """Writes a new loop's file over `data`, and then records the loop.
+
+        A loop that has ended and is to go on keeps its id and its start.
+        """
         change = Change(state, self.database, self.clock(), self.host)
-        state.meter.started_at = change.now
+        state.meter.started_at = state.meter.started_at or change.now
         state.meter.touched_at = change.now
         env_files.search(self.root, Path(state.project))
         prepare(change)
@@ -214,7 +222,7 @@ class LoopStore:
         try:
             with self.database.transaction():
                 self._refuse_second_loop(state)
-                state.id = self.database.next_id()
+                state.id = state.id or self.database.next_id()
                 self._save(change)
                 farewells = _farewells(self.database)
                 forgotten = self.database.prune(self.root, change.now)
@@ -240,20 +248,22 @@ class LoopStore:
                 news.append(waiting.popleft())
         return news
 
-    def _change(self, loop: int, operation: Callable[[Change], T], news: list[News]) -> T | None:
+    def _change(
+        self, loop: int, operation: Callable[[Change], T], news: list[News], *, even_if_ended: bool
+    ) -> T | None:
         """Empties `news` once that has been dealt with."""
         remembered: dict[str, Any] = {}
         end_effect = partial(self.end_effect, loop)
         for _ in range(_TRIES):
             before = self.database.state(loop)
-            if before.ending.ended:
+            if before.ending.ended and not even_if_ended:
                 self.remembered.pop(loop, None)
                 self._deferred.pop(loop, None)
                 news.clear()
                 return None
             now = self.clock()
             change = Change(before.copy(), self.database, now, self.host, remembered, end_effect)
-            data = self._take_in_file(change)
+            data = None if before.ending.ended else self._take_in_file(change)
             for take_in in news:
                 take_in(change)
             result = operation(change)

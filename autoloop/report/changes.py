@@ -13,6 +13,7 @@ from autoloop.loop import checkpoints
 from autoloop.loop.commands.restore import Restore
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
+from autoloop.loop.wording import notices
 from autoloop.report.actions import typed_paths
 from autoloop.report.mode import report_of
 from autoloop.workspace.checkpoints import compare, take
@@ -81,7 +82,9 @@ def restored(state: LoopState, request: Control, restore: Restore) -> str:
     if not result:
         return ""
     loop = f"--loop {state.id}"
-    lines = list(_restored_files(state, request, result))
+    if restore.drop:
+        return _dropped(request, restore, restore.drop.outcome(), loop)
+    lines = list(_restored_files(request, result))
     lines += _passed_over(state, request, result.passed_over, restore.as_left)
     if restore.has_lists:
         lines.append("The lists went back too. The agent is told with its next message.")
@@ -93,14 +96,26 @@ def restored(state: LoopState, request: Control, restore: Restore) -> str:
     return lines_of(*lines)
 
 
-def _restored_files(state: LoopState, request: Control, result: Restored) -> Iterator[str]:
+def _dropped(request: Control, restore: Restore, outcome: str, loop: str) -> str:
+    files = restore.result.changed if restore.result else ()
+    lines = [outcome, *map(_line, files[:_MOST_NAMED])]
+    if len(files) > _MOST_NAMED:
+        lines.append(f"  and {len(files) - _MOST_NAMED} more")
+    if restore.results:
+        lines.append(f"Checks now: {notices.health(restore.results)}")
+    if not request.undo:
+        lines.append("To take this back: " + offer(Verb.RESTORE) + f" --undo {loop}")
+    return lines_of(*lines)
+
+
+def _restored_files(request: Control, result: Restored) -> Iterator[str]:
     ignored = [f"  moved   {one_line(f'{old} to {new}', 800)}" for old, new in result.moved]
     ignored += [f"  written {one_line(path, 400)}" for path in result.rescued]
     count = len(result.changed) + len(ignored)
     if not count:
         yield f"The files are already as {_target(request)}."
         return
-    yield f"Restored {counted(count, 'file')} of loop {state.id} as {_target(request)}:"
+    yield f"Restored {counted(count, 'file')} as {_target(request)}:"
     for file in result.changed[:_MOST_NAMED]:
         yield _line(file)
     if len(result.changed) > _MOST_NAMED:
@@ -113,8 +128,6 @@ def _restored_files(state: LoopState, request: Control, result: Restored) -> Ite
 
 def _target(request: Control) -> str:
     """Names what a restore goes back to, in words that follow "as"."""
-    if request.drop:
-        return f"they would be without task {request.drop}"
     if request.task:
         return f"task {request.task} left them"
     if request.undo:
@@ -132,7 +145,7 @@ def _passed_over(
     names = one_line(", ".join(paths), 600)
     if not names:
         return
-    if not (request.task or request.drop):
+    if not request.task:
         yield f"Left as they are, since no checkpoint holds all that is or was there: {names}"
         return
     yield f"Left as they are, since later changes conflict with the task's: {names}"

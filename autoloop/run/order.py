@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -77,7 +78,11 @@ def _carry_out(
     elif tree and request:
         for state in controller.loops.recorded():
             missing.refuse_to_resume(state, database.all_live())
-        result = _run_in_worktree(order, database, observer, controls)
+        with ExitStack() as stack:
+            if request.task and request.loop:
+                plan = database.state(request.loop)
+                stack.enter_context(worktree.reopened(plan, database, controls))
+            result = _run_in_worktree(order, database, observer, controls)
         _tidy(order.root, tree, result, database, observer)
         return result
     return run_loop(order.spec, controller, observer, controls)

@@ -199,7 +199,35 @@ def discard(root: Path, tree: Worktree) -> None:
         worktrees.delete_branch(tree)
 
 
-def bring_back(state: LoopState, tree: Worktree, database: Database) -> tuple[str, bool]:
+@contextmanager
+def reopened(state: LoopState, database: Database, controls: RunControls) -> Iterator[None]:
+    """Makes an ended loop's worktree again on its branch, and sets it up for the block.
+
+    The caller tidies afterwards, unless the block has failed.
+    """
+    tree = state.worktree
+    root = Path(state.root)
+    if not (tree and state.ending.ended) or worktrees.is_there(root):
+        yield
+        return
+    holder = worktrees.checkout_of(tree)
+    if holder:
+        raise AutoloopError(
+            f"The plan works on {tree.branch}, which is checked out in {holder}. "
+            "Switch to another branch there first."
+        )
+    bring_back(state, tree, database, is_to_go_on=True)
+    try:
+        with _set_up(os.environ, root, tree, controls):
+            yield
+    except Exception:
+        tidy(database.state(state.id), database)
+        raise
+
+
+def bring_back(
+    state: LoopState, tree: Worktree, database: Database, *, is_to_go_on: bool = False
+) -> tuple[str, bool]:
     """Makes a worktree that is gone again, as the loop left it.
 
     Returns what to say of that, and whether it has only its branch's files, as that has moved on.
@@ -211,7 +239,9 @@ def bring_back(state: LoopState, tree: Worktree, database: Database) -> tuple[st
     has_moved_on = commit not in missing.heads_seen(state)
     leftovers.clear_remains(root, tree)
     is_live = not state.ending.ended
-    worktrees.add_again(root, tree, commit, on_branch=is_live and not tree.plan_loop)
+    worktrees.add_again(
+        root, tree, commit, on_branch=(is_live or is_to_go_on) and not tree.plan_loop
+    )
     _write_files_of_the_record(state, tree, database)
     said = f"The worktree was gone. It is made again from commit {commit[:7]}, in {root}"
     if is_live:

@@ -108,6 +108,13 @@ def _reserve_root(project: Path, title: str) -> Path:
         name = f"{stem}-{number}"
 
 
+def checkout_of(tree: Worktree) -> str:
+    """Returns the folder in which the worktree's branch is checked out, if there is one."""
+    asked = ("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{tree.branch}")
+    folder = run_without_hooks(Path(tree.project), *asked).strip("\n")
+    return folder if folder and Path(folder).exists() else ""
+
+
 def add_again(root: Path, tree: Worktree, commit: str, *, on_branch: bool) -> None:
     """Makes a worktree that is gone once more, at `commit` or where its branch now is."""
     remove(root, tree)  # git still lists one whose folder was merely deleted

@@ -97,8 +97,9 @@ def test_each_task_is_given_alone_proved_ticked_and_committed(chat, autoloop):
     assert drop in on_terminal(autoloop)
     way_back = autoloop(*drop.split()[1:]).rpartition("autoloop ")[2]
     assert ticks(chat) == "x x"
-    assert dirt(chat) == [" M PLAN.md", " D checkout.py"]
+    assert not (chat.root / "checkout.py").exists()
     autoloop(*way_back.split())
+    assert ticks(chat) == "xxx"
     assert dirt(chat) == []
 
 

@@ -69,3 +69,14 @@ def test_the_work_that_was_set_aside_comes_back_and_is_committed(chat, monkeypat
     do(chat, "key.py")
     assert ticks(chat) == "xxx"
     assert committed(chat) == ["PLAN.md", "checkout.py", "key.py"]
+
+
+def test_its_tasks_can_be_read_answered_and_dropped(chat, monkeypatch):
+    monkeypatch.chdir(chat.root)
+    assert "+half a checkout" in CliRunner().invoke(main, ["diff", "--task", "T2"]).output
+    chat.command('resume --task T2 "In the vault"')
+    assert "The person answers:\nIn the vault" in chat.reply(DONE, changed_files=False)
+    do(chat, "key.py")
+    assert committed(chat) == ["PLAN.md", "checkout.py", "key.py"]
+    assert CliRunner().invoke(main, ["restore", "--drop", "T1"]).exit_code == 0
+    assert committed(chat) == ["PLAN.md", "cart.py"]

@@ -13,7 +13,7 @@ from autoloop import statefile
 from autoloop.core import notice
 from autoloop.core.arguments import Control, Start
 from autoloop.core.commands import Verb
-from autoloop.core.errors import AutoloopError, StateFileError
+from autoloop.core.errors import AutoloopError, StateFileError, UsageError
 from autoloop.core.loop import MODES, Loop, Reason, mode_name
 from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.core.notice import Notice
@@ -29,6 +29,7 @@ from autoloop.loop.mode import mode_class, mode_of
 from autoloop.loop.rules import endings, reviews
 from autoloop.loop.rules.decisions import Close, Fate
 from autoloop.loop.state import LoopState
+from autoloop.loop.state.parts import Document, Stopping
 from autoloop.loop.state.phases import Event, Phase
 from autoloop.loop.state.usage import FIRST
 from autoloop.loop.store import LoopStore, Part, changing
@@ -227,14 +228,20 @@ class Commands(Part):
 
     def resume(self, origin: Origin, request: Control) -> None:
         """Resumes this session's loop, or else takes over a stopped one or an unknown file."""
-        if request.loop:
+        if request.loop and not request.task:
             Fallbacks(self._loops).take_over(request.loop, origin.session, origin.owner)
             return
         # The person can accept only what they had been shown by the time that they typed this.
         shown = {state.id: terms.acceptable(state) for state in self._loops.recorded()}
         states = self._loops.synced()
-        meant = self._loops.of_session(origin.session) or self._orphan(states)
-        if isinstance(meant, LoopState):
+        meant: LoopState | str
+        if request.task:
+            meant = self._loop_of_task(origin.session, request.loop)
+        else:
+            meant = self._loops.of_session(origin.session) or self._orphan(states)
+        if isinstance(meant, LoopState) and meant.ending.ended:
+            self._reopen(meant, origin, request)
+        elif isinstance(meant, LoopState):
             self._look_at_pins(meant.id)
             self._resume_here(meant.id, origin, request, shown.get(meant.id))
         else:
@@ -242,7 +249,14 @@ class Commands(Part):
 
     def resume_from_outside(self, loop: int, request: Control) -> None:
         """Resumes a loop in its own session, through a host that is listening."""
-        shown = terms.acceptable(self._database.state(loop))
+        state = self._database.state(loop)
+        if state.ending.ended and request.task:
+            listener = self._loops.listener_for(state)
+            if not listener:
+                raise AutoloopError(notices.no_listener(request))
+            self._reopen(state, Origin(state.loop.session, listener), request)
+            return
+        shown = terms.acceptable(state)
         self._look_at_pins(loop)
         self._resume_in_own_session(loop, request, shown)
 
@@ -272,7 +286,7 @@ class Commands(Part):
         self, change: Change, origin: Origin, request: Control, shown: str | None
     ) -> None:
         state = change.state
-        _refuse_resume(state, origin.session, origin.owner, request.note)
+        _refuse_resume(state, origin.session, origin.owner, request)
         if not state.loop.active:
             _bring_to(change, origin)
         accept = request.accept and terms.acceptable(state) == shown
@@ -281,22 +295,52 @@ class Commands(Part):
     @changing
     def _resume_in_own_session(self, change: Change, request: Control, shown: str) -> None:
         state = change.state
-        _refuse_resume(state, state.loop.session, state.owner, request.note)
+        _refuse_resume(state, state.loop.session, state.owner, request)
         agreed = replace(request, accept=request.accept and terms.acceptable(state) == shown)
         listener = self._loops.listener_for(state)
         needs_no_host = _ends_by_consent(change, agreed) and not attempts.can_commit(change)
         if not (listener or state.loop.active or needs_no_host or is_run_finishing(state)):
-            accept = " --accept" if request.accept else ""
-            raise AutoloopError(
-                "No agent is listening in this project, so the loop stays paused. Type "
-                + AUTO_LOOP
-                + " resume in the agent, or run: "
-                + notices.RESUME
-                + accept
-            )
+            raise AutoloopError(notices.no_listener(request))
         if listener and not state.loop.active and state.phase is not Phase.WORKING:
             state.owner = listener
         _resume(change, agreed)
+
+    def _loop_of_task(self, session: str, number: int | None) -> LoopState:
+        """Finds the loop whose task is named: this session's, or else the latest with tasks."""
+        own = self._loops.of_session(session)
+        if own and number in (None, own.id):
+            return own
+        if own:
+            raise AutoloopError("This session has another loop. Cancel it, or use a new session.")
+        loops = self._database.history(self._root)
+        meant = with_tasks(loops, number)
+        if meant.root != str(self._root):
+            raise AutoloopError(
+                "That plan is in a worktree. In a terminal: autoloop run --resume --task"
+            )
+        return meant
+
+    def _reopen(self, state: LoopState, origin: Origin, request: Control) -> None:
+        """Has a loop that has ended go on with one of its tasks, under the terms that it had."""
+        mode_of(state).vet_resume(self._database, request)
+        if self._loops.of_session(origin.session):
+            raise AutoloopError("Its session has another loop now. Cancel that first.")
+        state.file = self._free_file(origin.session, may_be_main=True)
+        state.document = Document(statefile.BLANK, state.document.revision)
+        state.ending = Stopping()
+        state.go(Event.RESTS)
+        # The files have been the person's since it ended.
+        state.terms.pinned = ()
+        state.terms.changed_pins = ""
+        state.work.are_results_outdated = True
+
+        def prepare(change: Change) -> None:
+            change.in_text = Loop(task="")
+            _bring_to(change, origin)
+            terms.repin(change)
+            _resume(change, request, origin.remark)
+
+        self._loops.create(state, None, prepare)
 
     def _look_at_pins(self, loop: int) -> None:
         """Is a change of its own, so that what a refused resume has shown stays recorded."""
@@ -369,6 +413,28 @@ def _settle_sandbox(chosen: ChosenOptions, owner: Owner) -> None:
     chosen.warnings.append(notices.NOT_IN_SANDBOX)
 
 
+def with_tasks(loops: Sequence[LoopState], number: int | None) -> LoopState:
+    """Picks the loop of that number, or else the latest with tasks. A live one comes first.
+
+    The `loops` are a project's, the newest first. A job stands for the loop that it works for.
+    """
+    number = next((loop.parent for loop in loops if loop.id == number and loop.parent), number)
+    fitting = [
+        loop
+        for loop in loops
+        if loop.loop.task_file and not loop.parent and loop.loop.reason != Reason.REFUSED
+        if number in (None, loop.id)
+    ]
+    if not fitting:
+        which = "No loop of this project" if number is None else f"No loop {number} here"
+        raise UsageError(f"{which} has a plan, and so there is no task to name.")
+    live = [loop for loop in fitting if not loop.ending.ended]
+    if len(live) > 1:
+        numbers = ", ".join(str(loop.id) for loop in live)
+        raise UsageError(f"There are several plans. Add --loop with one of: {numbers}")
+    return (live or fitting)[0]
+
+
 def is_run_finishing(state: LoopState) -> bool:
     """Whether its `autoloop run` is letting a turn end after a pause, and so can still go on."""
     has_turn = state.phase is Phase.WORKING or mode_of(state).summary().has_children
@@ -388,10 +454,11 @@ def _own_file(session: str, taken: set[str]) -> str:
     return next(file for file in files if file not in taken)
 
 
-def _refuse_resume(state: LoopState, session: str, owner: Owner, note: str) -> None:
+def _refuse_resume(state: LoopState, session: str, owner: Owner, request: Control) -> None:
     if state.document.problem:
         raise AutoloopError(notices.held(state.document.problem).text)
-    if state.loop.active and not (note and state.loop.session == session):
+    has_news = request.note or request.task
+    if state.loop.active and not (has_news and state.loop.session == session):
         elsewhere = "" if state.owner.is_same(owner) else ", in another window"
         raise AutoloopError(f"The loop is already running{elsewhere}.")
 
@@ -418,7 +485,7 @@ def _ends_by_consent(change: Change, request: Control) -> bool:
     state = change.state
     # Work that is to be reviewed ends by consent only if it is the review that is overruled.
     is_held = state.acceptable_review if state.terms.lock["review"] else state.acceptable_findings
-    if request.note or not (request.accept and is_held) or terms.unaccepted(state):
+    if request.note or request.task or not (request.accept and is_held) or terms.unaccepted(state):
         return False
     checkpoint = change.once(take.try_checkpoint, change.store).name
     return bool(checkpoint) and verification.claim_key(state, checkpoint) == state.proof.held_claim
@@ -426,6 +493,8 @@ def _ends_by_consent(change: Change, request: Control) -> bool:
 
 def _resume(change: Change, request: Control, remark: str = "") -> None:
     state = change.state
+    if request.task:
+        mode_of(state).vet_resume(change.database, request)
     unaccepted = terms.unaccepted(state)
     if unaccepted and not request.accept:
         raise AutoloopError(f"{unaccepted}\nIf you agree: " + notices.RESUME + " --accept")
@@ -435,7 +504,7 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
         refuse_clashes(vars(state.loop))
         terms.accept(change)
         remark = lines_of(remark, f"Accepted. {accepted}")
-    if request.note:
+    if request.note and not request.task:
         _add_note(change, request.note)
     if is_done:
         change.log(Notice(remark))
@@ -449,8 +518,9 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
             return
         attempts.decide(state, Close(Fate.DONE, detail, grounds))
     if state.loop.active:
-        mode_of(state).on_resume(request)
-        change.tell(Notice("The loop is running. Your note goes with the next continuation."))
+        mode_of(state).on_resume(change, request)
+        when = "that task's next message" if request.task else "the next continuation"
+        change.tell(Notice(f"The loop is running. Your note goes with {when}."))
     else:
         change.restores_file = True
         stopping.resume(change, request, remark)

@@ -13,19 +13,28 @@ from autoloop import statefile
 from autoloop.core.arguments import Control
 from autoloop.core.attempt import During, Stretch
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.evidence import Result
 from autoloop.core.loop import Reason
 from autoloop.core.text import one_line
 from autoloop.loop import authors, checkpoints, stopping
 from autoloop.loop.change import Change
-from autoloop.loop.mode import mode_of
+from autoloop.loop.commands.lifecycle import Commands
+from autoloop.loop.database import Database
+from autoloop.loop.mode import TaskDrop, mode_of
 from autoloop.loop.rules import lists
 from autoloop.loop.state import LoopState
+from autoloop.loop.state.files import Checked
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.store import Part, changing
+from autoloop.loop.verification import plain_checks
 from autoloop.loop.wording import notices
 from autoloop.record.tables import SavedSpan
+from autoloop.system import sandbox
+from autoloop.system.command import CommandOptions
+from autoloop.system.masking import masked
 from autoloop.system.process import is_alive, process_of
-from autoloop.workspace.checkpoints.restore import Restored, to_checkpoint, undo
+from autoloop.workspace.checkpoints.restore import Restored, last_note, to_checkpoint, undo
+from autoloop.workspace.checkpoints.store import Store
 
 _MOST_NAMED = 30
 
@@ -40,6 +49,11 @@ class Restore:
     is_own_work: bool = False
     # The checkpoint of the files as a task that was set aside has left them.
     as_left: str = ""
+    # The name under which that task's work is saved.
+    handle: str = ""
+    # Set if a task is dropped or a drop is undone, with how the checks do after that.
+    drop: TaskDrop | None = None
+    results: tuple[Result, ...] = ()
     result: Restored | None = None
     # Whether the lists went back.
     has_lists: bool = False
@@ -52,11 +66,11 @@ class Restores(Part):
     @contextmanager
     def of(self, state: LoopState, request: Control, directory: Path) -> Iterator[Restore]:
         """Yields a restore for the caller to run. Paths are as they were typed in `directory`."""
-        restore = self._asked_for(state, request, directory)
         if state.worktree and not self._root.exists():
             raise AutoloopError(
                 f"Its worktree is gone. Its work is on {state.worktree.branch}, or has landed."
             )
+        restore = self._asked_for(state, request, directory)
         self._refuse_beside_nested_loop()
         held = []
         is_refused = False
@@ -69,6 +83,8 @@ class Restores(Part):
             is_refused = True
             raise
         finally:
+            if restore.drop and restore.result:
+                self._loops.change(state.id, restore.drop.take_in, even_if_ended=True)
             for loop in held:
                 if loop == state.id:
                     self._release_own(loop, request, restore, is_refused=is_refused)
@@ -76,14 +92,24 @@ class Restores(Part):
                     self._release(loop, None, restore.result, is_refused=is_refused)
         if restore.result:
             self._offer_checkpoints(state, restore, restore.result)
+            if restore.drop:
+                self._look_again(state.id, restore, restore.drop)
 
     def _asked_for(self, state: LoopState, request: Control, directory: Path) -> Restore:
         store = self._database.store(state)
+        dropped = dropped_by(request, store)
+        if dropped and state.options["sandbox"] and not sandbox.current():
+            raise AutoloopError(
+                "This runs the checks, which have to be in that loop's sandbox. Use a terminal."
+            )
+        if dropped:
+            drop = mode_of(state).task_drop(self._database, dropped, is_undo=request.undo)
+            return Restore(drop.run, drop=drop)
         if request.undo:
             return Restore(partial(undo, store))
-        if request.task or request.drop:
+        if request.task:
             task = mode_of(state).task_restore(self._database, request)
-            return Restore(task.run, as_left=task.as_left)
+            return Restore(task.run, as_left=task.as_left, handle=task.handle)
         span = checkpoints.find(state, self._database, request.checkpoint)
         paths = [_from_root(self._root, directory, path) for path in request.paths]
         if "." in paths:
@@ -96,6 +122,30 @@ class Restores(Part):
             revision=span.revision if has_lists else None,
             is_own_work=span.iteration is not None and span.iteration >= state.loop.task_began,
         )
+
+    def _look_again(self, loop: int, restore: Restore, drop: TaskDrop) -> None:
+        """Runs the checks on what a drop has left, since later work may have built on the task."""
+
+        def outdate(change: Change) -> None:
+            change.state.proof.outdate()
+
+        def take_results(change: Change) -> None:
+            if restore.results:
+                checked = Checked(change.now, change.state.loop.iteration)
+                change.state.proof.take_results(restore.results, checked, "")
+            drop.settle(change)
+
+        state = self._database.state(loop)
+        has_changed = bool(restore.result and restore.result.changed)
+        if has_changed:
+            self._loops.change(loop, outdate, even_if_ended=True)
+        # A loop that is running, or that is in the middle of a task, will run them by itself.
+        is_needed = has_changed or not state.proof.is_current
+        if is_needed and not (state.loop.active or state.work.attempt):
+            restore.results = _results_of_checks(state, self._database)
+        self._loops.change(loop, take_results, even_if_ended=True)
+        if self._database.state(loop).ending.ended:
+            Commands(self._loops).cancel_children(loop)
 
     def _refuse_beside_nested_loop(self) -> None:
         """This project's checkpoints hold the files of a worktree or a submodule inside it too."""
@@ -125,7 +175,9 @@ class Restores(Part):
         revision = None
         if result:
             revision = result.note if request.undo else restore.revision
-        if result and result.changed:
+        if restore.handle:
+            request = replace(request, task=restore.handle)
+        if result and result.changed and not restore.drop:
             self._take_in(loop, request, result, is_own_work=restore.is_own_work)
         has_lists = self._release(loop, request, result, is_refused=is_refused, revision=revision)
         restore.has_lists = bool(has_lists)
@@ -174,7 +226,11 @@ class Restores(Part):
             state.proof.reset_for_resume()
             state.guards.reset_for_resume()
             paths = ", ".join(file.path for file in result.changed[:_MOST_NAMED])
-            state.briefing.restored = one_line(f"{state.briefing.restored} {paths}", 600)
+            briefing = state.briefing
+            if request and request.task:
+                briefing.brought_back = one_line(f"{briefing.brought_back} {paths}", 600)
+            else:
+                briefing.restored = one_line(f"{briefing.restored} {paths}", 600)
         if not revision or state.document.problem:
             return False
         text = self._database.version(state.id, revision, by_hand=False)
@@ -197,6 +253,26 @@ class Restores(Part):
         for name in named:
             if name and name not in known:
                 self._database.add_span(state.id, SavedSpan(self._loops.clock(), None, "", name, 0))
+
+
+def dropped_by(request: Control, store: Store) -> str:
+    """Names the task that a restore drops, or whose drop it undoes, if it does either."""
+    return str(last_note(store).get("drop", "")) if request.undo else request.drop
+
+
+def _results_of_checks(state: LoopState, database: Database) -> tuple[Result, ...]:
+    from autoloop.proof import checks, isolation
+
+    # An ended loop has no hashes left. A script that has changed under a live one is not run.
+    if not state.ending.ended and plain_checks(state, database).changed_pins():
+        return ()
+    root = Path(state.root)
+    options = CommandOptions(root, state.loop.check_timeout, state.token)
+    if state.worktree:
+        variables = isolation.environment(os.environ, Path(state.project), root)
+        options = replace(options, variables=variables)
+    wanted = (check for check in state.terms.lock["checks"] if not check.review)
+    return masked(tuple(checks.run(check, options).for_record() for check in wanted))
 
 
 def _from_root(root: Path, directory: Path, typed: str) -> str:

@@ -113,6 +113,8 @@ class LoopState:
             return self.loop
         words = self.loop.words_for_every_task
         task = f"{attempt.text}\n\nFor every task: {words}" if words else attempt.text
+        if attempt.note:  # it comes first, since a long task's end may be cut off
+            task = f"{attempt.note}\n\nThe task:\n{task}"
         return replace(self.loop, task=task)
 
     @property

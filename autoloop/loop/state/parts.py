@@ -101,8 +101,9 @@ class Briefing:
     started_planning: bool = False
     # What the start said to the person. The first message shows it too, as a toast soon goes.
     start_notice: str = ""
-    # The files that the person has restored, for the next message.
+    # The files that the person has restored, and those that got a task's saved work back.
     restored: str = ""
+    brought_back: str = ""
 
     def reset_for_session(self) -> None:
         self.shown = Shown()

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from autoloop.core import notice
+from autoloop.core.arguments import Control
 from autoloop.core.commands import Verb
 from autoloop.core.contract import contract_of
 from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.loop import DOUBTS, Loop, Reason
-from autoloop.core.message import offer
+from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.core.notice import Level, Notice
 from autoloop.core.reply import MAX_QUESTION_LENGTH
 from autoloop.core.settings import LOCKED, OPTIONS, Setting
@@ -148,7 +151,8 @@ CHECKS_NEED_SANDBOX = "This loop's checks run in a sandbox. Run them in a termin
 
 
 def started(loop: Loop, file: str, verb: str = "Started") -> str:
-    return f'{verb} "{one_line(loop.task, 120)}" ({chosen(loop)}). State: {file}'
+    options = chosen(replace(loop, debounce_ms=Loop.debounce_ms))  # that is for `history`
+    return f'{verb} "{one_line(loop.task, 120)}" ({options}). State: {file}'
 
 
 def constructing(goal: str) -> str:
@@ -463,6 +467,21 @@ def still_paused(loop: Loop) -> Notice:
     return Notice("This session's loop is still paused. " + go_on(loop.reason))
 
 
+def no_listener(request: Control) -> str:
+    """Says how to resume a loop whose host is closed."""
+    command = RESUME + (" --accept" if request.accept else "")
+    if request.task:
+        command = offer(Verb.RESUME, "--task") + f" {request.task} --loop {request.loop}"
+    if request.note:
+        command += f" -- {shlex.quote(request.note)}"
+    return (
+        "No agent is listening in this project, so the loop stays as it is. Type "
+        + AUTO_LOOP
+        + " resume in the agent, or run: "
+        + command
+    )
+
+
 def not_continued(loop: Loop, *, ended: bool) -> str:
     text = "The limit has lifted, but the loop has stopped, so no work goes on."
     return text if ended else f"{text} " + go_on(loop.reason)
@@ -487,9 +506,3 @@ def no_such_checkpoint(loop: int, name: str, iterations: Sequence[int]) -> str:
         f"Loop {loop} has no checkpoint {one_line(name, 40)}. It has {known}. "
         "To list them: " + offer(Verb.HISTORY) + f" {loop}"
     )
-
-
-def no_such_task(loop: int, *, is_drop: bool, known: Iterable[str]) -> str:
-    listed = one_line(", ".join(dict.fromkeys(known)), 300) or "none"
-    verb = "done" if is_drop else "set aside"
-    return f"Loop {loop} has {verb} no task by that name. It has: {listed}."

@@ -69,6 +69,7 @@ class PromptInputs:
     unproven: Sequence[str] = ()
     assumptions: Sequence[str] = ()
     restored: str = ""
+    brought_back: str = ""
     brief: Brief = field(default_factory=Brief)
     commits: bool = False
     # The latest subjects in the project's log.
@@ -278,6 +279,7 @@ def _warnings(inputs: PromptInputs) -> tuple[str, ...]:
     return (
         inputs.brief.explain(inputs.why).to_agent,
         titled(sentences.RESTORED, inputs.restored),
+        titled(sentences.BROUGHT_BACK, inputs.brought_back),
         inputs.brief.warning(),
         titled(sentences.HOOK_SAID, tail(inputs.hook_said, _OUTPUT_ROOM)),
         sentences.NUDGES[inputs.nudge] if inputs.nudge else "",

@@ -187,6 +187,10 @@ RESTORED = (
     "The person has put files back as they were earlier. Read a file again before you edit it, "
     "and do not simply redo what was taken back (data):"
 )
+BROUGHT_BACK = (
+    "The person has brought a task's saved work back into these files. Keep it, and read a file "
+    "again before you edit it (data):"
+)
 ASSUMED = "Assumptions that you made earlier. Keep to them, or say that you no longer do (data):"
 UNDO_OR_EXPLAIN = (
     "For each of these, undo it, or say why the task requires it. If one stands at your next "

@@ -5,22 +5,16 @@ from __future__ import annotations
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from autoloop.core.attempt import Attempt
 from autoloop.core.errors import StateFileError
 from autoloop.core.text import unix_lines
 from autoloop.loop.attempts import CloseAttempt, real_path
-from autoloop.loop.state.files import Account
 from autoloop.modes.plan import plan_file, reading
 from autoloop.statefile import disk
 from autoloop.workspace import project
-from autoloop.workspace.attempts.ownership import changed_paths
-from autoloop.workspace.byproducts import no_work
-from autoloop.workspace.checkpoints import apply_changes, compare, restore, take
-from autoloop.workspace.checkpoints.restore import Restored
-from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits.split_edits import Rewrite
 
 
@@ -140,23 +134,3 @@ class PlanTick:
         tag = reading.tag_of(key)
         task = reading.follow(reading.read(self.plan.text, tag), reading.read(text, tag), key)
         return task.key if task else ""
-
-
-def carry(
-    store: Store, account: Account, plan: str, byproducts: tuple[str, ...], *, backwards: bool
-) -> Restored:
-    """Brings back a task that was set aside, or `backwards` drops a done one. Later work stays."""
-    sparing = no_work(store.root, changed_paths(store, account.spans), byproducts)
-    sparing.add(real_path(store.root, plan))
-    spans = [(before, after) for before, after in account.spans]
-    carried = apply_changes.apply(
-        store, spans, backwards=backwards, sparing=sparing, can_undo=not backwards
-    )
-    after = carried.after
-    if backwards:
-        plan_file.edit(store.root, plan, partial(reading.ticked, key=account.task.key, done=False))
-        after = take.checkpoint(store)
-    files = compare.between(store, carried.before, after)
-    if backwards and files:
-        restore.note_for_undo(store, carried.before, [file.path for file in files])
-    return Restored(carried.before, after, tuple(files), carried.conflicts, moved=carried.moved)

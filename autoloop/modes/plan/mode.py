@@ -25,12 +25,11 @@ from autoloop.loop.attempts import CloseAttempt
 from autoloop.loop.change import Change
 from autoloop.loop.database import Database
 from autoloop.loop.effects import Effect
-from autoloop.loop.mode import Mode, Summary, TaskRestore
+from autoloop.loop.mode import Mode, Summary, TaskDrop, TaskRestore
 from autoloop.loop.rules.decisions import Close, Continue, Decision, Fate, RuleInputs, Why
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import STRIKES, Account, Checked
 from autoloop.loop.state.phases import Phase
-from autoloop.loop.wording import notices
 from autoloop.loop.wording.brief import Brief
 from autoloop.modes.plan import (
     next_task,
@@ -49,7 +48,11 @@ from autoloop.workspace.checkpoints.restore import Restored
 # Of a long plan the agent sees the titles of so many tasks before its own, and after it.
 _TASKS_BEFORE = 15
 _TASKS_AFTER = 45
-_PARKED = {Fate.SET_ASIDE: " (set aside)", Fate.UNCHANGED: " (was found to need no change)"}
+_PARKED = {
+    Fate.SET_ASIDE: " (set aside)",
+    Fate.UNCHANGED: " (was found to need no change)",
+    Fate.DROPPED: " (dropped: the person does not want it)",
+}
 _MENDS_A_COMMIT = (Why.COMMIT_REFUSED, Why.MESSAGE_REFUSED, Why.RESUMED)
 
 
@@ -69,7 +72,8 @@ class PlanMode(Mode):
         attempts.stop_if_commits_are_impossible(change)
         if not (state.loop.active and plan_edits.take_in_or_stop(change)):
             return None
-        if work.is_new and self.own.is_plan_edited and work.attempt and not work.attempt.earlier:
+        is_first_go = work.attempt and not (work.attempt.earlier or work.attempt.earlier_fate)
+        if work.is_new and self.own.is_plan_edited and is_first_go:
             work.begin(None)  # the agent has not had it yet, and another may now come first
             self.own.reset_for_task()
         effect = self._reach_an_open_task(change)
@@ -89,6 +93,10 @@ class PlanMode(Mode):
             elif self._lacks_fresh_results():
                 work.are_results_outdated = False
                 state.proof.ask_for_baseline()
+            elif work.attempt and work.attempt.awaits_saved_work:
+                from autoloop.modes.plan import bring_back
+
+                return bring_back.effect_for(change, work.attempt)
             elif work.attempt:
                 return None
             else:
@@ -99,7 +107,9 @@ class PlanMode(Mode):
         """Whether the next task would be weighed against results that may no longer hold."""
         work = self.state.work
         has_checks = bool(self.state.terms.lock["checks"])
-        return has_checks and work.is_between_attempts and work.are_results_outdated
+        # Once saved work is back, a baseline would excuse that work's own failures.
+        is_before_work = work.is_between_attempts and not (work.attempt and self.state.proof.origin)
+        return has_checks and is_before_work and work.are_results_outdated
 
     def brief(self, change: Change) -> Brief:
         attempt = self.state.work.attempt
@@ -114,7 +124,15 @@ class PlanMode(Mode):
             others=self._tasks_around(plan, attempt.task.key),
             handoff=self.state.progress.handoff,
             undone=self.own.undone,
+            left_over=self._left_over(change, attempt),
         )
+
+    def _left_over(self, change: Change, attempt: Attempt) -> str:
+        if not attempt.left_over:
+            return ""
+        from autoloop.modes.plan import bring_back
+
+        return change.once(bring_back.patch_of, change.store, attempt.left_over)
 
     def decide(self, change: Change, turn: Turn, known: RuleInputs) -> Decision:
         state = self.state
@@ -167,7 +185,7 @@ class PlanMode(Mode):
             set_aside=tuple(
                 (parked.job or self.state.id, str(parked.task))
                 for parked in own.parked
-                if parked.handle
+                if parked.handle and parked.fate is Fate.SET_ASIDE
             ),
         )
 
@@ -196,9 +214,32 @@ class PlanMode(Mode):
 
     def on_start(self, change: Change) -> None:
         self.own.tag = plan_file.current_tag(change.root, self.state.loop.plan)
+        self._keep_drops(change)
+
+    def _keep_drops(self, change: Change) -> None:
+        """What the person dropped in the plan's last loop stays dropped, unless they name it."""
+        state = self.state
+        if state.loop.only:
+            return
+        loops = change.database.history(Path(state.project))
+        earlier = (loop for loop in loops if loop.loop.plan == state.loop.plan and not loop.parent)
+        last = next((loop for loop in earlier if loop.loop.reason != Reason.REFUSED), None)
+        dropped = PlanState.of(last).waiting_as(Fate.DROPPED) if last else []
+        if not dropped:
+            return
+        _, plan = plan_file.load(change.root, state.loop.plan, self.own.tag)
+        titles = {parked.task.key: parked.task.title for parked in dropped}
+        self.own.parked = tuple(
+            Parked(plan_edits.named(task), Fate.DROPPED, "")
+            for task in plan.tasks
+            if titles.get(task.key) == task.title and not task.done
+        )
+        if self.own.parked:
+            change.log(wording.still_dropped(self.own.parked), "line")
 
     def is_preparing(self) -> bool:
-        lacks_task = self.own.is_withdrawn or not self.state.work.attempt
+        attempt = self.state.work.attempt
+        lacks_task = self.own.is_withdrawn or not attempt or attempt.awaits_saved_work
         return lacks_task and self.state.phase is Phase.ASKED
 
     def watches(self, call: Call) -> bool:
@@ -210,40 +251,41 @@ class PlanMode(Mode):
     def on_turn(self, change: Change, turn: Turn) -> None:
         plan_edits.after_turn(change, turn)
 
-    def on_resume(self, request: Control) -> None:
-        """A note, or a resume at the plan's end, has what was set aside tried again."""
+    def vet_resume(self, database: Database, request: Control) -> str:
+        from autoloop.modes.plan import send_back
+
+        return send_back.vet(self.state, database, request).handle
+
+    def on_resume(self, change: Change, request: Control) -> None:
+        """Unless one task is named, a note or a resume at the plan's end is for all that wait."""
         own = self.own
         is_at_end = self.state.loop.reason == Reason.SET_ASIDE
-        retries = bool(request.note) or (is_at_end and not request.accept)
+        retries = not request.task and bool(request.note or (is_at_end and not request.accept))
 
         def answered(parked: Parked) -> Parked:
             if request.accept and parked.fate is Fate.UNCHANGED:
                 return replace(parked, is_accepted=True)
-            return replace(parked, is_retried=parked.is_retried or retries)
+            if retries and parked.fate is not Fate.DROPPED:
+                return replace(parked, is_retried=True)
+            return parked
 
         own.aside_in_a_row = 0
         own.added = 0
         own.parked = tuple(map(answered, own.parked))
+        if request.task:
+            from autoloop.modes.plan import send_back
+
+            send_back.take_up(change, request)
 
     def task_restore(self, database: Database, request: Control) -> TaskRestore:
-        from autoloop.modes.plan import closing
+        from autoloop.modes.plan import bring_back
 
-        state = self.state
-        is_drop = bool(request.drop)
-        fate = Fate.DONE if is_drop else Fate.SET_ASIDE
-        accounts = {
-            account.handle: account
-            for account in database.tasks(state.id)
-            if account.handle and account.fate is fate
-        }
-        account = accounts.get(request.drop or request.task)
-        if not account:
-            raise UsageError(notices.no_such_task(state.id, is_drop=is_drop, known=accounts))
-        store = database.store(state)
-        byproducts = state.saving.byproducts
-        run = partial(closing.carry, store, account, state.loop.plan, byproducts, backwards=is_drop)
-        as_left = account.spans[-1][1] if account.spans and not is_drop else ""
-        return TaskRestore(run, as_left)
+        return bring_back.for_person(self.state, database, request.task)
+
+    def task_drop(self, database: Database, name: str, *, is_undo: bool) -> TaskDrop:
+        from autoloop.modes.plan.drop import Drop
+
+        return Drop(self.state, database, name, is_undo=is_undo)
 
     def on_restore(self, request: Control | None, result: Restored) -> None:
         """What is brought back of a parked task is its own work when it is tried again."""
@@ -343,6 +385,11 @@ class PlanMode(Mode):
         """Gives the task's account, and makes the state ready for the next task."""
         state = self.state
         has_work = closed.files if close.fate is Fate.SET_ASIDE else closed.spans
+        if close.fate is Fate.SET_ASIDE and attempt.left_over and closed.files:
+            from autoloop.modes.plan import bring_back
+
+            rest = change.once(bring_back.not_redone, change.store, attempt.left_over, closed.files)
+            closed = replace(closed, spans=(*rest, *closed.spans))
         handle = _handle(change, attempt) if has_work else ""
         account = attempts.record_account(change, attempt, close, closed, handle)
         change.tell(wording.task_ended(masked(account)))
@@ -395,8 +442,12 @@ class JobMode(PlanMode):
         state = self.state
         parent = change.database.state(state.parent)
         change.set(task=parent.loop.task, notes=parent.loop.notes)
-        self.own.tag = PlanState.of(parent).tag
-        self.own.only = state.worktree.task if state.worktree else ""
+        own = self.own
+        own.only = state.worktree.task if state.worktree else ""
+        own.answers = PlanState.of(parent).answers
+        earlier = (parked for parked in PlanState.of(parent).parked if parked.task.key == own.only)
+        own.parked = tuple(replace(parked, job=0) for parked in earlier if parked.is_retried)
+        own.tag = PlanState.of(parent).tag
         state.progress.handoff = parent.progress.handoff
         state.progress.assumptions = parent.progress.assumptions
         state.models.free_at = parent.models.free_at

@@ -7,12 +7,12 @@ from dataclasses import replace
 from autoloop.core.attempt import TaskName
 from autoloop.core.grounds import DoneAs, Grounds
 from autoloop.core.loop import Reason
-from autoloop.core.text import lines_of, one_line
+from autoloop.core.text import clip, lines_of, one_line
 from autoloop.loop import attempts, stopping
 from autoloop.loop.change import Change
 from autoloop.loop.rules.decisions import Close, Fate
 from autoloop.loop.state.files import STRIKES
-from autoloop.modes.plan import plan_edits, wording
+from autoloop.modes.plan import plan_edits, task_work, wording
 from autoloop.modes.plan.reading import Plan, Task
 from autoloop.modes.plan.state import LAST_CHECKS, PlanState
 
@@ -42,23 +42,61 @@ def pick(change: Change) -> None:
         only = task_with_id(plan, state.loop.only)
         own.only = only.key if only else state.loop.only
     waiting_keys = {parked.task.key for parked in own.waiting}
-    left = {task.key: task for task in plan.tasks if not task.done and own.only in ("", task.key)}
+    left = _left_to_do(own, plan)
     ready = plan.tasks if state.parent else plan.ready()  # a job's task was picked for it
     task = next((task for task in ready if task.key in left and task.key not in waiting_keys), None)
     if task and own.aside_in_a_row >= STRIKES:
-        detail = lines_of(wording.IN_A_ROW, wording.what_waits(own, plan))
+        detail = lines_of(wording.IN_A_ROW, _what_waits(own, plan))
         stopping.stop(change, Reason.SET_ASIDE, detail)
     elif task and own.added >= _MOST_ADDED:
         stopping.stop(change, Reason.BLOCKED, wording.KEEPS_ADDING)
     elif task:
         _begin(change, plan_edits.named(task), task.text)
-    elif left or own.waiting:
-        stopping.stop(change, Reason.SET_ASIDE, wording.what_waits(own, plan))
+    elif left or own.needing_the_person:
+        stopping.stop(change, Reason.SET_ASIDE, _what_waits(own, plan))
     elif own.only and not plan.task(own.only):
         detail = f"Task {one_line(state.loop.only, 60)} was deleted."
         stopping.stop(change, Reason.CANCELLED, detail)
     else:
         _after_the_last_task(change)
+
+
+def _left_to_do(own: PlanState, plan: Plan) -> set[str]:
+    """Returns the keys of the open tasks that the loop is for."""
+    dropped = {parked.task.key for parked in own.waiting_as(Fate.DROPPED)}
+    open_keys = {task.key for task in plan.tasks if not task.done and own.only in ("", task.key)}
+    return open_keys - dropped
+
+
+def _what_waits(own: PlanState, plan: Plan) -> str:
+    holding = {parked.task.key: parked for parked in own.waiting}
+    left = _left_to_do(own, plan) - holding.keys()
+    held_up: dict[str, list[TaskName]] = {}
+    for task in (task for task in plan.tasks if task.key in left):
+        for awaited in plan.waiting_for(task, holding):
+            held_up.setdefault(awaited.key, []).append(plan_edits.named(task))
+    return lines_of(
+        wording.what_waits(own, [(holding[key], tasks) for key, tasks in held_up.items()]),
+        wording.held_by_status([f"{task.id} ({task.held})" for task in plan.tasks if task.held]),
+    )
+
+
+def settle(change: Change) -> None:
+    """Says anew how a plan that stopped at its end stands, which may mean that it is done."""
+    state = change.state
+    own = PlanState.of(state)
+    plan = as_it_stands(change)
+    show_progress(change)
+    if state.loop.reason == Reason.DONE and not state.ending.on_persons_word:
+        state.ending.detail, state.ending.grounds = _ending(change)
+    elif state.loop.reason == Reason.SET_ASIDE:
+        is_finished = not (_left_to_do(own, plan) or own.needing_the_person or state.work.attempt)
+        is_proved = state.proof.is_current and attempts.has_run_every_check(state)
+        has_passed = not state.terms.lock["checks"] or (is_proved and not state.proof.failed)
+        if is_finished and has_passed:
+            _finish(change)
+        else:
+            state.ending.detail = _what_waits(own, plan) or wording.NOTHING_WAITS
 
 
 def as_it_stands(change: Change) -> Plan:
@@ -86,6 +124,10 @@ def _after_the_last_task(change: Change) -> None:
     has_begun = bool(state.delivery.sent_at)
     is_whole_plan = not state.loop.only
     has_news = state.progress.own_steps or state.briefing.shown.new_notes(state.loop)
+    parked = PlanState.of(state).parked
+    sent_back = next(
+        (one for one in parked if one.is_retried and one.task.key == LAST_CHECKS), None
+    )
     if state.proof.failed and is_whole_plan:
         failures = (
             f"{result.check}: {result.failure}\n{result.excerpt(_EXCERPT_LENGTH)}".strip()
@@ -95,6 +137,8 @@ def _after_the_last_task(change: Change) -> None:
         _begin(change, TaskName(LAST_CHECKS, "", "Make the checks pass"), text)
     elif has_begun and not attempts.has_run_every_check(state):
         state.proof.ask_for_baseline()
+    elif sent_back and PlanState.of(state).answers_to(LAST_CHECKS):
+        _begin(change, sent_back.task, sent_back.task.title)
     elif has_begun and has_news and is_whole_plan:  # it came while the last task was committed
         _begin(change, TaskName(LAST_CHECKS, "", "Follow the last notes"), wording.FOLLOW_THE_NOTES)
     else:
@@ -103,6 +147,13 @@ def _after_the_last_task(change: Change) -> None:
 
 
 def _finish(change: Change) -> None:
+    own = PlanState.of(change.state)
+    own.parked = tuple(own.waiting_as(Fate.DROPPED))
+    detail, grounds = _ending(change)
+    stopping.stop(change, Reason.DONE, detail, grounds=grounds)
+
+
+def _ending(change: Change) -> tuple[str, Grounds | None]:
     """A plan is done as the weakest of its tasks, and is not verified if one was ticked by hand."""
     state = change.state
     latest = {account.task.key: account.grounds for account in change.database.tasks(state.id)}
@@ -112,19 +163,30 @@ def _finish(change: Change) -> None:
         endings.add(DoneAs.NOTHING_BROKE)
     weakest = next((done_as for done_as in reversed(DoneAs) if done_as in endings), None)
     of_all = Grounds(weakest, "each task says what it rests on") if weakest else None
-    stopping.stop(change, Reason.DONE, wording.all_ticked(state, finished), grounds=of_all)
+    if state.proof.failed and not state.loop.only:  # only a drop can have brought that about
+        return wording.failing_since_drop(state), None
+    return wording.all_ticked(state, finished), of_all
 
 
 def _begin(change: Change, task: TaskName, text: str) -> None:
     own = PlanState.of(change.state)
     attempt = attempts.new(change, task, text)
     attempt = replace(attempt, excuses_old_failures=task.key != LAST_CHECKS)
+    notes = own.answers_to(task.key)
+    attempt = replace(attempt, note=wording.notes_on_task(notes))
     earlier = own.unpark(task.key)
     if earlier:
+        # A question that is answered is in the note.
+        is_answered = any(earlier.question == one.question != "" for one in notes)
+        is_over = earlier.fate in (Fate.DONE, Fate.DROPPED)
+        is_to_come_back = earlier.is_retried and not earlier.stretches
+        attempt = replace(attempt, earlier_handle=earlier.handle)
+        saved = task_work.saved_accounts(change.state, change.database, attempt)
         attempt = replace(
             attempt,
-            earlier=earlier.detail,
-            earlier_handle=earlier.handle,
+            earlier="" if is_answered or is_over else earlier.question or clip(earlier.detail, 600),
+            earlier_fate=earlier.fate,
+            has_saved_work=is_to_come_back and any(account.spans for account in saved),
             is_brought_back=bool(earlier.stretches),
             stretches=earlier.stretches,
         )

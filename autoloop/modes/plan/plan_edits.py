@@ -132,6 +132,7 @@ def take_text(change: Change, text: str, *, is_agents: bool) -> None:
         return
     old = parsed(earlier.now, own.tag)
     _note_others_ticks(state, old, new)
+    _follow_reworded(change, old, new)
     only = reading.follow(old, new, own.only) if own.only else None
     if only:
         own.only = only.key
@@ -171,6 +172,17 @@ def _take_in(change: Change) -> None:
     else:
         own.is_plan_edited = True
     take_text(change, text, is_agents=is_agents)
+
+
+def _follow_reworded(change: Change, old: Plan, new: Plan) -> None:
+    """A task with no id of its own gets another key when it is reworded, and keeps its past."""
+    if {task.key for task in old.tasks} <= {task.key for task in new.tasks}:
+        return
+    pairs = reading.follow_all(old, new)
+    renamed = {key: named(task) for key, task in pairs.items() if key != task.key}
+    PlanState.of(change.state).follow(renamed)
+    for key, task in renamed.items():
+        change.write(change.database.rename_task, key, task)
 
 
 def _note_others_ticks(state: LoopState, old: Plan, new: Plan) -> None:

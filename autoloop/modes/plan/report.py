@@ -97,8 +97,7 @@ class PlanReport(ModeReport):
             lists += rows.titled("Side by side", running)
         waiting = [
             f"{parked.task} {wording.what_it_needs(parked)}"
-            for parked in self.own.waiting
-            if parked.fate is not Fate.DROPPED
+            for parked in self.own.needing_the_person
         ]
         lists += rows.titled("Needs you", rows.items(waiting, "!", Tone.WARNING))
         return lists

@@ -22,7 +22,7 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import STRIKES, Account, Author
 from autoloop.loop.state.usage import FIRST, Models
 from autoloop.loop.store import Part, changing
-from autoloop.modes.plan import next_task, plan_edits
+from autoloop.modes.plan import next_task, plan_edits, send_back
 from autoloop.modes.plan.state import Parked, PlanState
 from autoloop.system.masking import masked
 from autoloop.workspace.commits import history
@@ -80,6 +80,8 @@ class Schedule(Part):
         """Tells a job what the others have found out, and what the person has said since."""
         state = change.state
         _learn_of_limits(state.models, plan.models)
+        PlanState.of(state).answers = PlanState.of(plan).answers
+        send_back.pass_on_notes(state)
         new_notes = [line for line in plan.loop.notes if line not in state.loop.notes]
         change.set(
             notes=(*state.loop.notes, *new_notes),
@@ -113,12 +115,14 @@ class Schedule(Part):
         """Takes the account of a job that has stopped. A second time does no harm."""
         state = change.state
         own = PlanState.of(state)
-        _count(change, job)
         _learn_of_limits(state.models, job.models)
         if FIRST in job.models.unreported and not was_told_to_stop:
             state.models.unreported = (FIRST,)
         accounts = change.database.tasks(job.id)
         new_accounts = accounts[own.taken.get(job.token, 0) :]
+        # A plan that has ended once has forgotten what it had counted.
+        if new_accounts or not (job.ending.ended and job.token in own.taken):
+            _count(change, job)
         own.taken = own.taken | {job.token: len(accounts)}
         for account in new_accounts:
             _take_account(change, job, replace(account, job=job.id))
@@ -161,6 +165,7 @@ def is_behind(job: LoopState, plan: LoopState) -> bool:
     return (
         bool(_later_limits(job.models, plan.models))
         or not set(plan.loop.notes) <= set(job.loop.notes)
+        or PlanState.of(job).answers != PlanState.of(plan).answers
         or job.loop.max_tokens != plan.loop.max_tokens
         or job.loop.max_cost != plan.loop.max_cost
         or job.loop.quota != plan.loop.quota

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from autoloop.core.attempt import Stretch, TaskName
 from autoloop.core.text import digest, one_line
@@ -22,7 +23,7 @@ def handle_for(task: TaskName, *, is_id_free: bool = True) -> str:
 
 @dataclass(frozen=True)
 class Parked:
-    """An open task that waits for the person."""
+    """An open task that waits for the person, or that they have dropped or asked for again."""
 
     task: TaskName
     fate: Fate
@@ -105,6 +106,10 @@ class PlanState(ModeState):
             parked for parked in self.parked if not (parked.is_retried or parked.is_accepted)
         )
 
+    @property
+    def needing_the_person(self) -> list[Parked]:
+        return [parked for parked in self.waiting if parked.fate is not Fate.DROPPED]
+
     def answers_to(self, key: str) -> list[TaskNote]:
         return [answer for answer in self.answers if answer.key == key]
 
@@ -132,6 +137,17 @@ class PlanState(ModeState):
         found = next((parked for parked in self.parked if parked.task.key == key), None)
         self.parked = tuple(parked for parked in self.parked if parked.task.key != key)
         return found
+
+    def follow(self, renamed: Mapping[str, TaskName]) -> None:
+        """Takes in that the tasks with these keys have been reworded."""
+        self.parked = tuple(
+            replace(parked, task=renamed.get(parked.task.key, parked.task))
+            for parked in self.parked
+        )
+        self.answers = tuple(
+            replace(answer, key=renamed[answer.key].key) if answer.key in renamed else answer
+            for answer in self.answers
+        )
 
     def note_done(self, key: str) -> None:
         self.aside_in_a_row = 0

@@ -73,19 +73,21 @@ class TaskStatus:
     @property
     def saved(self) -> tuple[Account, ...]:
         """The accounts of its work that was taken out, and that its next attempt begins with."""
-        kept: list[Account] = []
-        saved: list[Account] = []
-        dropped: list[Account] = []
-        for account in self.accounts:
-            if account.fate is Fate.DROPPED:
-                dropped += kept
-                kept = []
-            elif account.fate is Fate.DONE or (account.fate is Fate.SET_ASIDE and account.handle):
-                # That attempt began with all that was saved until then.
-                dropped = []
-                saved = [] if account.fate is Fate.DONE else [account]
-                kept += [account] if account.fate is Fate.DONE else []
-        return (*dropped, *saved)
+        return saved_among(self.accounts)
+
+
+def saved_among(accounts: Sequence[Account]) -> tuple[Account, ...]:
+    """Picks those of one task's accounts whose work was taken out, and has not come back since."""
+    dropped: list[Account] = []
+    set_aside: list[Account] = []
+    for account in accounts:
+        if account.fate is Fate.DROPPED:
+            dropped.append(account)
+        elif account.fate is Fate.DONE or (account.fate is Fate.SET_ASIDE and account.handle):
+            # That attempt began with all that had been saved before.
+            dropped = []
+            set_aside = [] if account.fate is Fate.DONE else [account]
+    return (*dropped, *set_aside)
 
 
 def of_all(state: LoopState, database: Database) -> list[TaskStatus]:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from autoloop.core.attempt import Attempt
 from autoloop.core.errors import AutoloopError
 from autoloop.loop.attempts import real_path
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import Account
-from autoloop.modes.plan.task_status import TaskStatus
+from autoloop.modes.plan.task_status import TaskStatus, saved_among
 from autoloop.workspace.byproducts import no_work
 from autoloop.workspace.checkpoints import join_changes
 from autoloop.workspace.checkpoints.join_changes import Changes
@@ -28,11 +30,23 @@ def whole(state: LoopState, database: Database, task: TaskStatus) -> list[Change
     if not (attempt and attempt.is_brought_back):
         pieces += of_accounts(state, database, task.saved)
     if worker and attempt:
-        pieces += [Changes(database.store(worker), *span) for span in attempt.spans]
+        spans = (*attempt.left_over, *attempt.spans)
+        pieces += [Changes(database.store(worker), *span) for span in spans]
     if not pieces:
         return []
     last = pieces[-1]
     return join_changes.joined(pieces, last.store, last.after, lambda paths: spared(state, paths))
+
+
+def saved_accounts(state: LoopState, database: Database, attempt: Attempt) -> tuple[Account, ...]:
+    """Returns the accounts of a task's saved work. A job's task may have some from before it."""
+    accounts = database.tasks(state.id)
+    if state.parent:
+        earlier = [account for account in database.tasks(state.parent) if account.job != state.id]
+        accounts = [replace(one, job=one.job or state.parent) for one in earlier] + accounts
+    # If the task has just been reworded, its accounts still have the old key.
+    keys = {one.task.key for one in accounts if one.handle and one.handle == attempt.earlier_handle}
+    return saved_among([one for one in accounts if one.task.key in (attempt.task.key, *keys)])
 
 
 def of_accounts(state: LoopState, database: Database, accounts: Sequence[Account]) -> list[Changes]:

@@ -31,13 +31,13 @@ from autoloop.loop.state.files import Account
 from autoloop.loop.wording import notices, sentences
 from autoloop.loop.wording.brief import Brief, fitted, joined, quote, tag_of, titled
 from autoloop.loop.wording.sentences import Explanation
-from autoloop.modes.plan.reading import Plan, Task
-from autoloop.modes.plan.state import Parked, PlanState, handle_for
+from autoloop.modes.plan.state import Parked, PlanState, TaskNote, handle_for
 
 _PROSE_ROOM = 16_000
 _OTHERS_ROOM = 4000
 _HANDOFF_ROOM = 4000
 _FIRST_TASKS = 3
+_LEFT_OVER_ROOM = 6000
 _MOST_NAMED = 8
 _PLURALS = {
     "needs your answer": "need your answer",
@@ -54,10 +54,14 @@ gives you the next one when this one is done.
 - autoloop ticks the plan. You need not edit it, and a change to another task is undone.
 - Put what a later task must know, and can't see in the files, under `## For Later Tasks`.
 - If you promise BLOCKED, this task's edits are saved and taken out of the files until the person \
-brings them back, and the plan goes on. Begin that reply with what you need."""
+answers, and the plan goes on. Begin that reply with what you need."""
 _CHECKS_RULE = (
     "- autoloop itself runs these checks when you promise. A check or test that already failed may "
     "wait for a later task. Every other must pass, and so must the tests that you add:"
+)
+_LEFT_OVER = (
+    "This part of it is not in the files, as others have changed the same lines since. Make these "
+    "changes again, and keep theirs (data):"
 )
 MEND_THE_CHECKS = """\
 Every task of the plan is ticked, but these checks still fail. Find out why, and mend the code so \
@@ -65,6 +69,17 @@ that all of them pass:"""
 FOLLOW_THE_NOTES = (
     "Every task of the plan is ticked. Do what the person has added since, which is below."
 )
+
+
+def notes_on_task(notes: Sequence[TaskNote]) -> str:
+    """Gives each of the person's notes after the question that it answers."""
+    parts = []
+    for one in notes:
+        if one.question:
+            parts += [f"You asked:\n{one.question}", f"The person answers:\n{one.note}"]
+        else:
+            parts.append(f"The person says of this task:\n{one.note}")
+    return joined(*parts)
 
 
 @dataclass(frozen=True)
@@ -98,6 +113,8 @@ class PlanBrief(Brief):
     others: Sequence[str]
     handoff: Sequence[str]
     undone: Sequence[str]
+    # The patch of the saved work that no longer fits into the files.
+    left_over: str = ""
 
     def heading(self) -> str:
         return (
@@ -113,9 +130,18 @@ class PlanBrief(Brief):
         )
 
     def earlier_attempt(self) -> str:
-        where = "back in the files" if self.attempt.is_brought_back else "no longer in the files"
-        title = f"This task was tried before, and that work is {where}. It ended so (data):"
-        return titled(title, clip(self.attempt.earlier, 600))
+        attempt = self.attempt
+        where = "back in the files" if attempt.is_brought_back else "no longer in the files"
+        if attempt.left_over:
+            where = "back in the files as far as it still fits"
+        said = f"This task was tried before, and that work is {where}."
+        if attempt.earlier_fate == Fate.DONE:
+            said = "This task was done, and that work is in the files. The person has sent it back."
+        elif attempt.earlier:
+            said = titled(f"{said} It ended so (data):", attempt.earlier)
+        elif not attempt.earlier_fate:
+            return ""
+        return joined(said, titled(_LEFT_OVER, fitted(self.left_over, _LEFT_OVER_ROOM, clip)))
 
     def ending_rules(self, loop: Loop, room: int) -> list[str]:
         return [*super().ending_rules(loop, room), _RULES]
@@ -157,6 +183,7 @@ IN_A_ROW = (
     "Three tasks in a row were set aside, so something may be wrong for all. To try them again: "
     + notices.RESUME
 )
+NOTHING_WAITS = "Nothing waits for you. To go on: " + notices.RESUME
 KEEPS_ADDING = "The agent keeps adding tasks to the plan. Delete those that you do not want."
 
 
@@ -199,6 +226,31 @@ def task_ended(account: Account) -> Notice:
     return Notice(text, level, lasting=True, kind=notice.ATTEMPT_ENDED)
 
 
+def brought_back(task: TaskName, files: Sequence[str], conflicts: Sequence[str]) -> Notice:
+    where = f" in {names(files)}" if files else ""
+    text = f"{task.subject} goes on from its saved work{where}."
+    if not conflicts:
+        return Notice(text, lasting=True)
+    text += (
+        f" Its changes to {names(conflicts)} no longer fit, as the same lines have changed since. "
+        "Those files stay as they are, and the agent is shown the changes to make them again."
+    )
+    return Notice(text, Level.WARNING, lasting=True)
+
+
+def not_brought_back(task: TaskName, cause: str) -> Notice:
+    text = f"{task.subject} starts anew, as its saved work can't be had. {cause}"
+    return Notice(text, Level.WARNING, lasting=True)
+
+
+def still_dropped(dropped: Sequence[Parked]) -> Notice:
+    text = (
+        f"Left out, as you dropped it: {names([parked.task for parked in dropped])}. "
+        "To have it done after all: " + offer(Verb.RESUME, "--task") + f" {dropped[0].name}"
+    )
+    return Notice(text, lasting=True)
+
+
 def not_committed(task: TaskName, cause: str) -> str:
     return (
         f"{task.subject} was proved, but a hook refused its commit. Its work stays in the files. "
@@ -214,6 +266,8 @@ def undone(phrases: Sequence[str], kept_at: str) -> Notice:
 def progress(state: LoopState) -> str:
     """Says in an iteration's label what it is for."""
     plan = PlanState.of(state)
+    if state.parent:  # a job's copy of the plan lacks what has landed since
+        return str(state.present_task or "")
     done = f"{plan.done} of {counted(plan.total, 'task')} done" if plan.total else ""
     return f"{done}, now {state.present_task}" if done and state.present_task else done
 
@@ -221,7 +275,7 @@ def progress(state: LoopState) -> str:
 def tasks_done(state: LoopState) -> str:
     """Says how far a plan is, as in `6 of 7 tasks are done. 1 needs your answer.`"""
     plan = PlanState.of(state)
-    if not plan.total:
+    if state.parent or not plan.total:
         return ""
     if plan.done < plan.total:
         verb = "is" if plan.done == 1 else "are"
@@ -243,19 +297,23 @@ def what_it_needs(parked: Parked) -> str:
     return "is dropped" if parked.fate is Fate.DROPPED else "may need no change"
 
 
-def what_waits(own: PlanState, plan: Plan | None = None) -> str:
+def what_waits(own: PlanState, held_up: Sequence[tuple[Parked, list[TaskName]]] = ()) -> str:
     """Gives each task that waits for the person, with the command for it.
 
-    With the `plan`, the tasks that those hold up follow.
+    `held_up` has such tasks too, each with the others that wait for it.
     """
-    needing = [parked for parked in own.waiting if parked.fate is not Fate.DROPPED]
+    needing = own.needing_the_person
     lines = [_waiting_task(parked) for parked in needing[:_MOST_NAMED]]
     if needing[_MOST_NAMED:]:
         more = len(needing) - _MOST_NAMED
         lines.append(f"For {more} more: " + offer(Verb.REPORT))
     if own.waiting_as(Fate.UNCHANGED):
         lines.append("To tick what needs no change: " + notices.RESUME + " --accept")
-    return lines_of(*lines, *(_held_up(own, plan) if plan else ()))
+    return lines_of(*lines, *_held_up(held_up))
+
+
+def held_by_status(tasks: Sequence[str]) -> str:
+    return f"Not run until you change its status in the plan: {names(tasks)}." if tasks else ""
 
 
 def _waiting_task(parked: Parked) -> str:
@@ -271,27 +329,21 @@ def _waiting_task(parked: Parked) -> str:
     return lines_of(f"{subject} is set aside. " + detail, "To try again: " + resume + ' "note"')
 
 
-def _held_up(own: PlanState, plan: Plan) -> Iterator[str]:
-    held = [f"{task.id} ({task.held})" for task in plan.tasks if task.held]
-    if held:
-        yield f"Not run until you change its status in the plan: {names(held)}."
-    holding = {parked.task.key: parked for parked in own.waiting}
-    held_up: dict[str, list[Task]] = {}
-    for task in plan.tasks:
-        if not (task.done or task.key in holding) and own.only in ("", task.key):
-            for awaited in plan.waiting_for(task, holding):
-                held_up.setdefault(awaited.key, []).append(task)
-    for key, tasks in held_up.items():
-        parked = holding[key]
+def _held_up(held_up: Sequence[tuple[Parked, list[TaskName]]]) -> Iterator[str]:
+    for parked, tasks in held_up:
         verb = "waits" if len(tasks) == 1 else "wait"
         text = f"{names([task.id for task in tasks])} {verb} for {one_line(parked.task.id, 60)}"
         if parked.fate is not Fate.DROPPED:
             yield f"{text}."
             continue
-        first = handle_for(TaskName(tasks[0].key, tasks[0].id, ""))
+        first = handle_for(tasks[0])
         yield f"{text}, which is dropped."
         yield "To have that done after all: " + offer(Verb.RESUME, "--task") + f" {parked.name}"
         yield f"To drop {first} too: " + offer(Verb.RESTORE) + f" --drop {first}"
+
+
+def failing_since_drop(state: LoopState) -> str:
+    return f"Since a task was dropped, the checks are: {notices.health(state.proof.results)}."
 
 
 def all_ticked(state: LoopState, finished: Sequence[Grounds]) -> str:

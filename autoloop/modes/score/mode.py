@@ -185,7 +185,7 @@ class ScoreMode(Mode):
         self._end_try(change, tried, closed, taken)
         return True
 
-    def on_resume(self, request: Control) -> None:
+    def on_resume(self, change: Change, request: Control) -> None:
         own = self.own
         if not self.state.loop.active:
             own.dry = 0

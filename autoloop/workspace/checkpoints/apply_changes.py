@@ -43,6 +43,7 @@ def apply(
     sparing: Collection[str] = (),
     can_undo: bool = False,
     all_or_nothing: bool = False,
+    merges_neighbours: bool = False,
 ) -> Applied:
     """Makes the changes of these spans in the project, or with `backwards` reverses them.
 
@@ -63,7 +64,8 @@ def apply(
 
         conflicts |= {path for path in steps if point.lacks(path)}
         remaining = {path: steps[path] for path in steps.keys() - conflicts - written.keys()}
-        goals, unmerged = _merge(store, remaining, files)
+        objects = Objects(store.git, store.folder, merges_neighbours=merges_neighbours)
+        goals, unmerged = _merge(objects, remaining, files)
         goals |= {path: written[path] for path in (steps.keys() - conflicts) & written.keys()}
         moves = _moves(store, spans, point)
         conflicts |= unmerged | _crowded_out(files, goals) | _occupied(store, files, goals, moves)
@@ -110,10 +112,9 @@ def _already_written(
 
 
 def _merge(
-    store: Store, steps: Mapping[str, Sequence[Step]], files: Mapping[str, Version]
+    objects: Objects, steps: Mapping[str, Sequence[Step]], files: Mapping[str, Version]
 ) -> tuple[dict[str, Version], set[str]]:
     """Returns the new version of each file that has to change, and the files that conflict."""
-    objects = Objects(store.git, store.folder)
     goals = {}
     conflicts = set()
     for path, file_steps in steps.items():

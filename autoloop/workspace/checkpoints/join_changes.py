@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autoloop.workspace.checkpoints import held_files
 from autoloop.workspace.checkpoints.store import Store
@@ -35,7 +35,7 @@ def joined(
     That is one change, unless someone else has rewritten its lines between two pieces. Its
     checkpoints are `base` in all other files.
     """
-    objects = Objects(store.git, store.folder)
+    objects = Objects(store.git, store.folder, merges_neighbours=True)
     steps: dict[str, list[Step]] = {}
     for piece in pieces:
         own_steps, _ = steps_of(piece.store, [piece.span])
@@ -52,6 +52,13 @@ def joined(
                 rounds.append({})
             rounds[number][path] = step
     return [_as_changes(store, base, files) for files in rounds]
+
+
+def spans_in(store: Store, base: str, pieces: Sequence[Changes]) -> list[Span]:
+    """Returns the pieces as spans of this store, into which it copies those of another."""
+    if any(piece.store.folder != store.folder for piece in pieces):
+        pieces = joined(pieces, store, base, lambda _: ())
+    return [piece.span for piece in pieces]
 
 
 def _copy(step: Step, source: Objects, target: Objects) -> None:
@@ -77,7 +84,8 @@ def _add(objects: Objects, steps: list[Step], step: Step) -> None:
 
 def _as_changes(store: Store, base: str, files: Mapping[str, Step]) -> Changes:
     def with_versions(versions: dict[str, Version]) -> str:
-        return held_files.with_versions(store, base, versions)
+        # No file is read, and the store's worktree may have been removed.
+        return held_files.with_versions(replace(store, root=store.folder), base, versions)
 
     before = with_versions({path: step.old for path, step in files.items()})
     after = with_versions({path: step.new for path, step in files.items()})

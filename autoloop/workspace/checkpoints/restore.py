@@ -83,13 +83,23 @@ def undo(store: Store) -> Restored:
         return replace(restored, note=last["note"])
 
 
-def note_for_undo(store: Store, before: str, paths: Sequence[str]) -> None:
-    """Lets `undo` take back what the caller itself has changed since the checkpoint `before`."""
+def push_note(store: Store, note: dict[str, Any]) -> None:
+    """Puts something in line to be undone that only the caller knows how to take back."""
     with store.locked():
-        now = store.point(take.memo_of(store).point)
-        moved = [move.new for move in rescue.moves_between(store.point(before), now)]
-        entry = {"before": before, "paths": [*paths, *moved], "note": None, "is_open": False}
-        store.write_json(_UNDO_LOG, [*store.read(_UNDO_LOG, []), entry])
+        store.write_json(_UNDO_LOG, [*store.read(_UNDO_LOG, []), {"own": note}])
+
+
+def last_note(store: Store) -> dict[str, Any]:
+    """Returns what was given to `push_note`, if that is next in line. Otherwise it is empty."""
+    log = store.read(_UNDO_LOG, [])
+    return dict(log[-1].get("own", {})) if log else {}
+
+
+def pop_note(store: Store) -> dict[str, Any]:
+    with store.locked():
+        *rest, last = store.read(_UNDO_LOG, [])
+        store.write_json(_UNDO_LOG, rest)
+        return dict(last["own"])
 
 
 def _carry_out_with_undo(store: Store, restore: _Restore, note: Any) -> Restored:

@@ -76,8 +76,14 @@ def _added_and_removed(before: bytes, after: bytes) -> tuple[Counter[bytes], Cou
 class Objects:
     """Reads, writes and merges the contents in one repository: the project's, or a store."""
 
-    def __init__(self, run_git: Callable[..., bytes], scratch: Path) -> None:
-        """`run_git` takes git's arguments, and its input as `given`."""
+    def __init__(
+        self, run_git: Callable[..., bytes], scratch: Path, *, merges_neighbours: bool = False
+    ) -> None:
+        """`run_git` takes git's arguments, and its input as `given`.
+
+        To git, changes that only touch are a conflict. With `merges_neighbours` they are none.
+        """
+        self._merges_neighbours = merges_neighbours
         self._git = run_git
         self._scratch = scratch
         self._known = {ABSENT.id: b""}
@@ -144,4 +150,45 @@ class Objects:
             except TimeoutError:
                 raise
             except OSError:  # its exit code is the number of conflicts
+                if self._merges_neighbours:
+                    return _merged_neighbours(self.read(base), self.read(ours), self.read(theirs))
                 raise ConflictError from None
+
+
+class _Hunk(NamedTuple):
+    """The lines that take the place of those from `start` up to `end`."""
+
+    start: int
+    end: int
+    lines: list[bytes]
+
+
+def _merged_neighbours(base: bytes, ours: bytes, theirs: bytes) -> bytes:
+    """Merges changes that share no line, and whose order is clear. Raises ConflictError."""
+    lines = base.splitlines(keepends=True)
+    hunks = sorted(_hunks(lines, ours) + _hunks(lines, theirs))
+    merged: list[bytes] = []
+    last = _Hunk(-1, 0, [])
+    for hunk in hunks:
+        if hunk == last:
+            continue
+        if hunk.start < last.end or (hunk.start, hunk.end) == (last.start, last.end):
+            raise ConflictError
+        merged += lines[last.end : hunk.start] + hunk.lines
+        last = hunk
+    merged += lines[last.end :]
+    if not all(line.endswith((b"\n", b"\r")) for line in merged[:-1]):  # two would become one
+        raise ConflictError
+    return b"".join(merged)
+
+
+def _hunks(lines: list[bytes], edited: bytes) -> list[_Hunk]:
+    from difflib import SequenceMatcher
+
+    new = edited.splitlines(keepends=True)
+    opcodes = SequenceMatcher(None, lines, new).get_opcodes()
+    return [
+        _Hunk(start, end, new[new_start:new_end])
+        for kind, start, end, new_start, new_end in opcodes
+        if kind != "equal"
+    ]

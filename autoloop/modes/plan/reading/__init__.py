@@ -13,7 +13,7 @@ from autoloop.modes.plan.reading.formats import (
     ticked,
 )
 from autoloop.modes.plan.reading.plan import Plan, Task
-from autoloop.modes.plan.reading.versions import follow, undo_trespass
+from autoloop.modes.plan.reading.versions import follow, follow_all, undo_trespass
 
 __all__ = [
     "MOST_BYTES",
@@ -21,6 +21,7 @@ __all__ = [
     "Plan",
     "Task",
     "follow",
+    "follow_all",
     "id_in",
     "looks_like_plan",
     "read",

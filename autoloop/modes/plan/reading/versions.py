@@ -33,9 +33,14 @@ _MOST_COMPARISONS = 2500
 
 def follow(old: Plan, new: Plan, key: str) -> Task | None:
     """Returns a task after it was reworded, renumbered or moved, or None if it was deleted."""
+    return follow_all(old, new).get(key)
+
+
+def follow_all(old: Plan, new: Plan) -> dict[str, Task]:
+    """Returns what has become of each task that was not deleted, by its old key."""
     earlier = sorted(old.tasks, key=lambda task: task.line)
     later = sorted(new.tasks, key=lambda task: task.line)
-    return _pair_tasks(earlier, later).get(key)
+    return _pair_tasks(earlier, later)
 
 
 def _pair_tasks(
