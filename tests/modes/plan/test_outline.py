@@ -140,6 +140,7 @@ def test_each_kind_is_read_however_it_was_saved(text, tasks):
     assert listed(text) == tasks
     assert not read(text).doubt
     assert read("\ufeff" + text.replace("\n", "\r\n")) == read(text)
+    assert listed(text.replace("\n", "\r")) == tasks
 
 
 @each_kind
@@ -196,6 +197,7 @@ def test_a_tick_is_in_the_plans_own_style(text, id_, old, new):
         "1단계: 읽기|2단계: 쓰기",
         "المرحلة 1: قراءة|المرحلة 2: كتابة",
         "🚀 **1. Read**|📦 **2. Write**",
+        "Étape\xa01\u202f: Lire|Étape\xa02\u202f: Écrire",
         "1️⃣ Read|2️⃣ Write",
     ],
     ids=ascii,
@@ -228,6 +230,11 @@ def test_a_run_is_found_in_any_language(headings):
 )
 def test_a_section_is_done_only_if_it_says_so(title, done):
     assert read(f"## Phase 1: {title}\n## Phase 2: Parse\n").tasks[0].done is done
+
+
+def test_a_number_that_is_missing_is_named():
+    plan = read("## Step 1: Lex\n## Then parse\n## Step 3: Print\n")
+    assert plan.remarks == ("No task was found with the number 2.",)
 
 
 def test_a_tick_among_pictures_is_a_picture():
@@ -293,6 +300,7 @@ def test_a_checklist_of_the_phases_is_the_plans_tasks():
         ("# Fix login\n## Acceptance criteria\n- [ ] It works\n", "line 3: this is one task"),
         ("# Login\n## Critérios de aceitação\n- [ ] Funciona\n", "line 3: this is one task"),
         ('<task type="auto">\nLex\n</task>\n\n- [ ] It runs\n', "line 1: its tasks are markup"),
+        (TABLE + "| A4 | Ship |\n", "line 3: the row on line 6 has other columns"),
         ("Words.\n" * 20 + "\n1. Fast\n2. Small\n", "line 22: nothing here is plainly a list"),
     ],
     ids=lambda value: value[:12],
@@ -311,6 +319,7 @@ def test_a_doubt_says_what_was_found_and_how_to_have_it_rewritten(text, doubt):
         ("| Tool | Cost |\n|---|---|\n| a | 1 |\n| b | 2 |\n", "1: there is no task"),
         ("tasks:\n  - title: a: b\n  # Step 1: c\n", "2: this is not YAML"),
         ("tasks:\n  - &a\n    title: a\n  - *a\n", "2: this value is used again"),
+        (YAML.replace("  ", "\t"), "3: this is not YAML"),
         (FRONTMATTER.replace("Rank the", "Rank: the"), "5: this is not YAML"),
     ],
     ids=lambda value: value[:12],

@@ -37,10 +37,11 @@ _REWRITE = (
 _IN_TAG = " in the tag "
 # How JSON starts, as opposed to markdown that opens with a link or a template's braces.
 _JSON = re.compile(r'\ufeff?\s*(?:(?://.*\n\s*)*(?:\{(?![{%])|\[\s*[{"])|\[\s*\]\s*$)')
-_FRONTMATTER = re.compile(r"\ufeff?---[ \t]*\r?\n.*?\n(?=---[ \t]*\r?$)", re.S | re.M)
+_FRONTMATTER = re.compile(r"\ufeff?---[ \t]*\n.*?\n(?=---[ \t]*$)", re.S | re.M)
 # YAML has a key within an entry, and no line at the margin but a key, an entry or a comment.
-_INNER_KEY = re.compile(r"^(?: +|- +|  *- +)[a-z_]+:(?: |\r?$)", re.M)
+_INNER_KEY = re.compile(r"^[ \t-]+[a-z_]+:(?:\s|$)", re.M)
 _NOT_YAML = re.compile(r"^(?![\s#\ufeff]|---|(?:- +)?[\w\"'-]+:(?:\s|$)|- +\{|$)", re.M)
+_ENTRY = re.compile(r"^[ \t]*- +(?:title|name|id):", re.M)
 _BOX = re.compile(r"^[ \t]*[-*+] \[[ xX]\]", re.M)
 
 
@@ -143,18 +144,16 @@ def parse(text: str, tag: str = "") -> WrittenPlan:
 def _read_any_format(text: str, tag: str) -> WrittenPlan:
     if _JSON.match(text):
         return data.read(parse_json(text), tag)
-    frontmatter = _FRONTMATTER.match(text)
+    shape = text.replace("\r\n", " \n").replace("\r", "\n")  # each character keeps its place
+    frontmatter = _FRONTMATTER.match(shape)
     if frontmatter and _INNER_KEY.search(frontmatter[0]):
-        return _with_frontmatter(text, frontmatter[0])
-    if _INNER_KEY.search(text) and not _NOT_YAML.search(text):
-        try:
-            written = data.read(parse_yaml(text), tag)
-            if written.entries or not _BOX.search(text):
-                return written
-        except StateFileError:
-            if not _BOX.search(text):
-                raise
-    return markdown.read(text)
+        return _with_frontmatter(text, text[: frontmatter.end()])
+    if not _INNER_KEY.search(shape) or _NOT_YAML.search(shape):
+        return markdown.read(text)
+    # "Todo:" over indented boxes has the shape of YAML too.
+    if _BOX.search(shape) and not _ENTRY.search(shape):
+        return markdown.read(text)
+    return data.read(parse_yaml(text), tag)
 
 
 def _with_frontmatter(text: str, frontmatter: str) -> WrittenPlan:

@@ -260,6 +260,10 @@ def _of_outline(text: str, lines: list[MarkdownLine], found: Outline) -> Written
         written.doubt = (run.first.head.number, found.doubt)
     elif found.rival and 8 * found.rival.weight > run.weight:
         written.remarks.append(f"Not read as tasks: {found.rival}.")
+    places = (item.place for item in run.items if len(item.place) == 1)
+    skipped = [one[0] + 1 for one, other in pairwise(places) if other[0] - one[0] == 2]
+    if skipped and not is_table:
+        written.remarks.append(f"No task was found with the number {names(skipped)}.")
     _follow_status_of_the_whole(lines, written)
     return written
 

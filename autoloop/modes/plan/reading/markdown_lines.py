@@ -18,6 +18,7 @@ _LINE = re.compile(r"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 # What comes along with a line that is pasted from a terminal or a web page.
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\u200b\ufeff]")
 _MARGIN = re.compile(rf"^(?:\s|{_UNSEEN.pattern})+")
+_ODD_SPACE = re.compile("[\xa0\u202f]")
 _ITEM = re.compile(rf"{BULLET}\s")
 # A task's box. The groups are what stands between its brackets, and Kiro's star after it.
 _BOX = re.compile(
@@ -164,7 +165,7 @@ def _line(number: int, found: re.Match[str]) -> MarkdownLine:
         start=found.start(),
         end=found.end(1),
         words_at=found.start() + len(margin),
-        words=words.rstrip(),
+        words=_ODD_SPACE.sub(" ", words).rstrip(),
         indent=len(_UNSEEN.sub("", margin).expandtabs(4)),
     )
 

@@ -34,7 +34,7 @@ _NUMBERED = re.compile(
     r"[\ufe0f\u20e3*\]\s]*[:：.、)）–—·-]?[*\s]*"
 )
 _BULLET = re.compile(r"[-*+]\s+")
-_CELL = re.compile(r"(?:\\.|[^|\\])+")
+_CELL = re.compile(r"(?:\\.|`[^`]{0,200}`(?!\w)|[^|\\])+")
 _DIVIDER = re.compile(r"(?=.*\|)(?=.*-)[|:\s-]+")
 _ID_CELL = re.compile(r"[*`#]*((?:\w{1,12}[ -])?\w{0,4}\d[\w.-]{0,8}|[A-Z])[*`]*")
 # So many kinds of numbered line may stand within a bold line's block. It keeps reading linear.
@@ -130,7 +130,7 @@ class Run:
         is_other = words.ASIDE.search(first.label) or words.TESTING.search(first.label)
         if aside or is_choice or is_other or self._is_chapters:
             return 0
-        if is_table and not all(item.id for item in self.items):
+        if is_table and not all(item.id for item in self.items if item.status):
             weight /= 4
         elif first.label or is_table or self._has_like_sections:
             weight *= 2
@@ -191,6 +191,9 @@ class Outline:
     def doubt(self) -> str:
         if self.rival and 2 * self.rival.weight > self.run.weight:
             return f"the tasks could be {self.run}, or {self.rival}."
+        ragged = next((item for item in self.tasks if item.header and not item.status), None)
+        if ragged:
+            return f"the row on line {ragged.head.number} has other columns than its table."
         if self.is_slight:
             return f"nothing here is plainly a list of tasks. The nearest is {self.run}."
         return ""
@@ -325,12 +328,15 @@ def _rows(lines: list[MarkdownLine]) -> Iterator[RunItem]:
             if _DIVIDER.fullmatch(lines[end].words):
                 break
             end += 1
-        names = [cell.text.strip("*_ ") for cell in _cells(lines[at - 1])]
+        header = lines[at - 1]
+        names = [cell.text.strip("*_ ") for cell in _cells(header)]
         rows = [(row, _cells(row)) for row in lines[at + 1 : end]]
-        rows = [(row, cells) for row, cells in rows if len(cells) >= len(names)]
+        ragged = [row for row, cells in rows if len(cells) != len(names)]
+        rows = [(row, cells) for row, cells in rows if len(cells) == len(names)]
         column = _status_column(names, [cells for _, cells in rows])
         if column is not None:
-            yield from _table(lines[at - 1], names, rows, column)
+            yield from _table(header, names, rows, column)
+            yield from (RunItem(Form.ROW, [row], "", "", row.words, None, header) for row in ragged)
 
 
 def _cells(line: MarkdownLine) -> list[TextEdit]:
