@@ -46,6 +46,7 @@ def edit(path, old, new):
 
 
 PASS = "I ran it.\n\n## Findings\nNone.\n\n<verdict>PASS</verdict>"
+UNSURE = "Only a native speaker can tell.\n\n<verdict>UNSURE</verdict>"
 
 
 def fail(*findings):

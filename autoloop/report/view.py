@@ -210,6 +210,7 @@ def _proof(state: LoopState) -> Iterator[Row]:
         yield Row(f"{len(checks)}, not run yet", label="Checks")
     yield from items(failures, "✗", Tone.WARNING)
     yield from items([f"Refused: {finding}" for finding in state.open_findings], "✗", Tone.WARNING)
+    yield from items([f"Reviewer: {finding}" for finding in state.unmended], "✗", Tone.WARNING)
     yield from items([f"{name} is flaky" for name in proof.flaky], "~", Tone.WARNING)
     ruling = proof.ruling
     if ruling and state.loop.reason != Reason.DONE:  # the detail of a done has it

@@ -1,16 +1,18 @@
 """`--review`, on the host in memory. The files, git, the checks and the copy are real."""
 
+import re
+import time
 from pathlib import Path
 
 import pytest
 
 from autoloop.demo.reply import Reply
+from autoloop.report.morning import facts, wording
 from tests.controller.test_doubts import TESTS, UNITTEST, WRONG
 from tests.hosts.world import shell
-from tests.support import DONE, PASS, fail, git
+from tests.support import DONE, PASS, UNSURE, fail, git
 
 START = '"Greet in two languages" --debounce 0 --review'
-UNSURE = "Only a native speaker can tell.\n\n<verdict>UNSURE</verdict>"
 GREET = (shell("echo hello > greet.txt"), f"Both are in.\n\n{DONE}")
 MEND = (shell("echo hallo >> greet.txt"), DONE)
 
@@ -219,6 +221,19 @@ def test_in_a_plan_each_task_is_reviewed_alone_and_one_that_fails_is_set_aside(p
     assert verdicts(aside.reviews) == ["fail"] * 3
     assert verdicts(done.reviews) == ["pass"]
     assert git(project.folder, "ls-files").split() == ["PLAN.md", "part.txt"]
+
+
+def test_the_report_gives_each_verdict_with_its_cost_and_the_remarks(project, session):
+    project.script(*GREET, *MEND)
+    project.model.reviews += [fail("German is missing"), f"## Remarks\n- A dull name\n\n{PASS}"]
+    session.start(START)
+    state = session.stopped("done")
+    report = facts.gather(state, project.database, time.time(), str)
+    assert [review["cost"] for review in report.facts["reviews"]] == [0.002, 0.002]
+    (block,) = wording.blocks(report.facts, report.mode)
+    listed = {listing.title: listing.items for listing in block.listings}
+    assert re.fullmatch(r"Sent back \(.*110 tokens, under \$0.01\). German.*", listed["Review"][0])
+    assert listed["The reviewer remarks"][0].startswith("A dull name")
 
 
 def test_a_pass_holds_while_the_files_stay_the_same(project, session):

@@ -1,12 +1,22 @@
 """A reviewer's session on each real host: where it works, what it may do, and how it ends."""
 
-from autoloop.demo.reply import Reply
+import json
+import os
+
+import pytest
+
 from autoloop.hook.gate import REVIEW_VARIABLE
 from autoloop.system.process import having
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, STAND_IN, V2, on
+from tests.hosts.conftest import fetched, new_home
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, STAND_IN, V1, V2, on
 from tests.hosts.world import ASK, FORBIDDEN, shell
-from tests.support import DONE, PASS, fail, git
+from tests.support import DONE, PASS, UNSURE, fail, git
 
+CONFIG_VARIABLES = {
+    "claude": "CLAUDE_CONFIG_DIR",
+    "codex": "CODEX_HOME",
+    "opencode": "OPENCODE_CONFIG_DIR",
+}
 GREET = (shell("echo hello > greet.txt"), DONE)
 MEND = (shell("echo hallo >> greet.txt"), DONE)
 
@@ -46,24 +56,107 @@ def test_a_reviewer_works_in_the_copy_under_the_persons_rules(project, session):
     project.until(lambda: not reviewers(project))
 
 
-@on(STAND_IN, on_demand=EVERY_HOST)
-def test_each_job_is_reviewed_and_ctrl_c_ends_a_review(own_project, host):
-    project = own_project
-    if host == CODEX:
-        project.home.installed()
-    (project.folder / "PLAN.md").write_text("- [ ] T1 Greet\n- [ ] T2 Greet in German\n")
+def commit_all(project):
     git(project.folder, "config", "user.name", "Dev")
     git(project.folder, "config", "user.email", "dev@example.invalid")
     git(project.folder, "add", "-A")
-    git(project.folder, "commit", "-qm", "Plan")
-    project.script(*GREET, *MEND)
-    project.model.reviews += [PASS, Reply(PASS, gate=project.gate())]
-    flags = ("--plan", "PLAN.md", "--jobs", "2", "--review", "--permissions", "allow")
-    with project.running(*flags) as run:
-        project.until(lambda: len(reviews(project)) == 2)
-        run.send_signal(2)
-        assert run.wait() == 130
+    git(project.folder, "commit", "-qm", "Start")
+
+
+@on(STAND_IN, on_demand=EVERY_HOST)
+def test_each_job_is_reviewed_before_it_lands(project):
+    def answer(request):
+        name = "one" if "T1 Count one\n```" in request.text else "two"
+        if request.kind == "review":
+            return PASS if name == "one" else UNSURE
+        has_written = name in written
+        written.add(name)
+        return DONE if has_written else shell(f"echo {name} > {name}.txt")
+
+    written = set()
+    (project.folder / "PLAN.md").write_text("- [ ] T1 Count one\n- [ ] T2 Count two\n")
+    commit_all(project)
+    project.model.otherwise = answer
+    flags = ("--plan=PLAN.md", "--jobs=2", "--review", "--permissions=allow")
+    project.autoloop("run", *flags, code=4)
+    report = json.loads(project.autoloop("report", "1", "--json").stdout)
+    assert [task["outcome"] for task in report["tasks"]] == ["done", "set-aside"]
+    assert sorted(review["verdict"] for review in report["reviews"]) == ["pass", "unsure"]
     assert not reviewers(project)
-    landed = git(project.folder, "log", "--all", "--format=%s")
-    assert "T1" in landed
-    assert "T2" not in landed
+
+
+@pytest.mark.on_demand
+@on(*EVERY_HOST)
+def test_a_pause_ends_the_reviewer_and_its_command(project, session):
+    project.script(*GREET)
+    project.model.reviews += [shell("sleep 600")]
+    session.start('"Greet" --debounce 0 --review --permissions allow')
+    project.until(lambda: any(one.name() == "sleep" for one in reviewers(project)))
+    project.autoloop("pause")
+    project.until(lambda: not reviewers(project))
+    assert session.stopped("paused").reviewing.log == ()
+
+
+@pytest.mark.on_demand
+@on(*EVERY_HOST)
+def test_a_reviewers_limit_is_waited_out(project, session):
+    project.script(*GREET)
+    project.model.reviews += project.failing("Rate limit reached", 429)
+    project.model.otherwise = PASS
+    session.start('"Greet" --debounce 0 --review --backoff 1s')
+    session.stopped("done")
+    assert "the reviewer" in project.notice("rate limit")
+    assert len(project.requests) == 2
+
+
+# A rule of the project's own that forbids `touch mine`, in each host's file for that.
+OWN_RULES = {
+    "claude": (".claude/settings.json", '{"permissions": {"deny": ["Bash(touch mine)"]}}'),
+    "codex": (
+        ".codex/rules/default.rules",
+        'prefix_rule(pattern=["touch", "mine"], decision="forbidden")',
+    ),
+    "opencode": (".opencode/opencode.json", '{"permission": {"bash": {"touch mine": "deny"}}}'),
+}
+
+
+@pytest.mark.on_demand
+@pytest.mark.parametrize(
+    ("host", "other"), [(CLAUDE, CODEX), (CLAUDE, V1), (CODEX, V2), (V2, CLAUDE), (V1, V1)]
+)
+def test_a_run_has_any_host_review_under_the_projects_rules(own_project, host, other, dead_proxy):
+    """The reviewer's host needs no plugin."""
+    project = own_project
+    if host == CODEX:
+        project.home.installed()
+    second = project.home
+    if other != host:
+        second = add_host(project, other, dead_proxy)
+    name, rule = OWN_RULES[second.host]
+    (project.folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (project.folder / name).write_text(rule)
+    model = "scripted/other" if second.major else "other"
+    project.script(*GREET)
+    project.model.reviews += [shell("touch mine"), shell("touch yours; echo found $(ls)"), PASS]
+    flags = (f"--host={project.host}", f"--review-model={second.host}:{model}")
+    project.autoloop("run", *flags, "--permissions=allow", "Greet")
+    seen = reviews(project)[-1].text.rpartition("found greet.txt")[2]
+    assert "yours" in seen
+    assert "mine" not in seen
+    assert {request.body["model"] for request in reviews(project)} == {"other"}
+    assert project.state().reviewing.log[0].model == f"{second.host}:{model}"
+
+
+def add_host(project, host, proxy):
+    """Gives the project's home a second host, on the same scripted model."""
+    home = project.home
+    second = new_home(home.folder / "second", host, fetched(host), proxy)
+    if second.major:
+        config = json.dumps(project.model.opencode_config())
+        (project.folder / "opencode.json").write_text(config)
+    else:
+        second.admit(project)
+    home.environment = second.environment | home.environment
+    home.environment["PATH"] += os.pathsep + second.environment["PATH"]
+    home.environment[CONFIG_VARIABLES[second.host]] = str(second.config)
+    return second

@@ -196,6 +196,12 @@ class LoopState:
         return self.reviewing.open if is_its_stop and self.loop.reason in DOUBTS else None
 
     @property
+    def unmended(self) -> tuple[str, ...]:
+        """The reviewer's findings that are still open, unless they await the person."""
+        review = self.reviewing.open
+        return review.findings if review and not self.acceptable_review else ()
+
+    @property
     def open_findings(self) -> tuple[Finding, ...]:
         """The findings for which a claim was refused, and that no later claim has settled."""
         return () if self.acceptable_findings else self.proof.weakened

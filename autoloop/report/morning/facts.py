@@ -83,6 +83,7 @@ def gather(state: LoopState, database: Database, now: float, spell: Spell) -> Mo
         "plan": None,
         "tasks": tasks.entries(state, database, part.tasks, changes, spell),
         "score": None,
+        "reviews": _reviews(state, database),
         "fallbacks": state.models.changes,
         "assumptions": state.progress.assumptions,
         "iterations": listed,
@@ -118,6 +119,30 @@ def _proof(state: LoopState, part: MorningPart) -> Facts:
         "checksRan": checks_ran,
         "judge": judge,
     }
+
+
+def _reviews(state: LoopState, database: Database) -> list[Facts]:
+    """Lists the reviews of each attempt that has ended, and then those of the work under way."""
+    logs = [(account.task.key, account.reviews) for account in database.tasks(state.id)]
+    logs.append((state.present_task.key if state.present_task else "", state.reviewing.log))
+    return [
+        {
+            "task": key or None,
+            "iteration": review.iteration,
+            "verdict": review.verdict,
+            "summary": review.summary or None,
+            "findings": review.findings,
+            "remarks": review.remarks,
+            "model": review.model or None,
+            "seconds": review.seconds,
+            "tokens": review.usage.tokens or None,
+            "tokensAreEstimated": bool(review.usage.estimated),
+            "cost": round(review.usage.cost, 6) or None,
+            "costIsEstimated": review.usage.is_cost_estimated,
+        }
+        for key, log in logs
+        for review in log
+    ]
 
 
 def _rests_on(state: LoopState, part: MorningPart) -> str | None:

@@ -135,13 +135,14 @@ def _to_accept(state: LoopState, part: MorningPart) -> Iterator[Need]:
         items.insert(0, unaccepted)
     elif state.loop.reason != Reason.SET_ASIDE:
         actions.append(Action("If not, send the agent back", offer(Verb.RESUME)))
-    yield Need("accept", "Changes for you to accept or undo", items=items, actions=actions)
+    title = "Changes for you to accept or undo" if items else "You can overrule the reviewer"
+    yield Need("accept", title, items=items, actions=actions)
 
 
 def _refused(state: LoopState) -> Iterator[Need]:
-    if state.open_findings:
+    items = [*map(str, state.open_findings), *state.unmended]
+    if items:
         detail = "Nothing shows that this was put right."
-        items = [str(finding) for finding in state.open_findings]
         yield Need("refused", "Its claim of done was refused", detail, items)
 
 

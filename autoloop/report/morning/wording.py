@@ -43,6 +43,7 @@ _TASK_RESULTS = {
     "dropped": ("dropped", "muted"),
     "sent-back": ("sent back", "plain"),
 }
+_VERDICTS = {"pass": "Passed", "fail": "Sent back", "unsure": "Unsure", None: "No verdict"}
 _WORK_IS_SAVED = "Its work is saved, and the agent goes on from there."
 _BOLD = re.compile(r"(?<!\S)\*\*(\w[^*\n]*(?<!\s))\*\*(?!\w)")
 _EDIT_ID = re.compile(r" \(edit [0-9a-f]{6}\)")
@@ -92,6 +93,7 @@ def task_block(task: Facts, facts: Facts) -> Block:
     listings = [
         Listing("You said", task["notes"], False),
         *_listings_of_work(task, task["assumptions"]),
+        *_listings_of_reviews(facts, task["key"]),
         Listing("Assumed before it was sent back", task["earlierAssumptions"], False),
     ]
     offered = [command for need in facts["needs"] for command in need["commands"]]
@@ -118,6 +120,7 @@ def _loop_block(facts: Facts, mode: ModeReport) -> Block:
         *(mode.listings(facts) or [completed]),
         Listing("Still to do", outcome["nextSteps"]),
         *_listings_of_work(proof, facts["assumptions"]),
+        *_listings_of_reviews(facts, None),
     ]
     return Block(
         key="",
@@ -137,6 +140,21 @@ def _listings_of_work(done: Facts, assumptions: Sequence[str]) -> list[Listing]:
     summary = one_line(done["summary"] or "", 10_000)
     unsaid = [assumption for assumption in assumptions if assumption not in summary]
     return [Listing("Also shown by", more_tests, False), Listing("Assumed", unsaid)]
+
+
+def _listings_of_reviews(facts: Facts, task: str | None) -> list[Listing]:
+    """Returns each verdict on a task, or on a loop's own work, and the reviewer's remarks."""
+    reviews = [review for review in facts["reviews"] if review["task"] == task]
+    verdicts = []
+    for review in reviews:
+        figures = ", ".join(filter(None, [review["model"], *_spent(review)]))
+        said = " ".join(review["findings"]) or review["summary"] or ""
+        verdicts.append(one_line(f"{_VERDICTS[review['verdict']]} ({figures}). {said}", 2000))
+    remarks = (one_line(remark, 1000) for review in reviews for remark in review["remarks"])
+    return [
+        Listing("Review", verdicts, False),
+        Listing("The reviewer remarks", list(dict.fromkeys(remarks))),
+    ]
 
 
 def listings_of_loop(facts: Facts) -> list[Listing]:
@@ -234,14 +252,17 @@ def check_result(check: Facts) -> str:
 
 def used(facts: Facts) -> list[str]:
     """Lists what the loop has used, as far as that is known."""
-    outcome = facts["outcome"]
-    said = [spell_seconds(outcome["seconds"])]
-    if outcome["tokens"]:
-        about = "about " if outcome["tokensAreEstimated"] else ""
-        said.append(f"{about}{outcome['tokens']:,} tokens")
-    if outcome["cost"]:
-        about = "about " if outcome["costIsEstimated"] else ""
-        said.append(about + dollars(outcome["cost"]))
+    return _spent(facts["outcome"])
+
+
+def _spent(figures: Facts) -> list[str]:
+    said = [spell_seconds(figures["seconds"])]
+    if figures["tokens"]:
+        about = "about " if figures["tokensAreEstimated"] else ""
+        said.append(f"{about}{figures['tokens']:,} tokens")
+    if figures["cost"]:
+        about = "about " if figures["costIsEstimated"] else ""
+        said.append(about + dollars(figures["cost"]))
     return said
 
 

@@ -15,7 +15,7 @@ from autoloop.demo.reply import Reply
 from tests.hosts.acp.world import UNNAMED
 from tests.hosts.test_every_host import assert_plan_has_run, write_plan
 from tests.hosts.world import ASK, AUTOLOOP, FINISH, shell
-from tests.support import AWKWARD, DONE, ruling
+from tests.support import AWKWARD, DONE, PASS, ruling
 
 # What makes each give up at once, where it would otherwise try again for minutes.
 QUOTAS = {
@@ -130,6 +130,20 @@ def test_the_doctor_and_the_judge_start_a_real_agent(project):
     (question,) = (one for one in project.model.requests if one.kind == "judge")
     assert "Rules of the loop" not in question.text
     assert project.state().meter.usage.tokens == 3 * 110
+
+
+@pytest.mark.on_demand
+@pytest.mark.parametrize("host", ["copilot", "gemini", "qwen", *UNNAMED])
+@pytest.mark.parametrize("permissions", ["allow", "deny"])
+def test_a_real_agent_reviews_as_far_as_it_is_permitted(project, permissions):
+    project.script(shell("ls"), DONE)
+    project.model.reviews += [shell("touch scribble && echo wrote $((6 * 7))"), PASS]
+    project.autoloop("run", project.flag, "--review", f"--permissions={permissions}", "Look")
+    first, *_, last = (one for one in project.model.requests if one.kind == "review")
+    assert "Rules of the loop" not in first.text
+    # Codex asks for nothing that its sandbox holds.
+    assert ("wrote 42" in last.text) is (permissions == "allow" or project.host == "codex-acp")
+    assert not (project.folder / "scribble").exists()
 
 
 def take_steps(session, *steps):
