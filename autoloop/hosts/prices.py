@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
@@ -31,6 +32,20 @@ def priced(usage: Usage, model: str, kept_long: int = 0) -> Usage:
             cost = float(genai_prices.calc_price(counts, name, provider_id=provider).total_price)
             return replace(usage, cost=cost, estimated_cost=cost)
     return usage
+
+
+def priced_together(usage: Usage, model: str) -> Usage:
+    """Adds the cost of several requests. One of their whole size might be in a dearer tier."""
+    count = max(usage.requests, 1)
+    average = Usage(
+        input=math.ceil(usage.input / count),
+        output=math.ceil(usage.output / count),
+        reasoning=math.ceil(usage.reasoning / count),
+        cache_read=math.ceil(usage.cache_read / count),
+        cache_write=math.ceil(usage.cache_write / count),
+    )
+    cost = count * priced(average, model).cost
+    return replace(usage, cost=cost, estimated_cost=cost)
 
 
 def knows(model: str) -> bool:

@@ -67,7 +67,7 @@ def priced(usage: Usage, model: str, request: ReviewRequest) -> Usage:
     """Adds a cost from the price list, if a cost budget needs one and the host gave none."""
     if usage.cost or request.dollars_left is None or not model:
         return usage
-    return prices.priced(usage, model.partition("#")[0])
+    return prices.priced_together(usage, model.partition("#")[0])
 
 
 async def run_once(

@@ -228,6 +228,8 @@ def ask(change: Change, turn: Turn) -> AskReviewer | Later:
 
 def _count(request: str, usage: Usage, change: Change) -> None:
     state = change.state
+    if state.loop.max_cost is not None and usage.tokens and not usage.cost:
+        state.meter.unpriced = True
     if state.owner.reports_cost:  # an estimate would be taken for a part of the host's own figure
         usage = replace(usage, estimated_cost=0)
     elif state.loop.max_cost is None and not state.meter.usage.cost:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -33,6 +34,7 @@ def reviewers(project):
 
 @on(V2, CLAUDE, CODEX, on_demand=EVERY_HOST)
 def test_a_reviewer_works_in_the_copy_under_the_persons_rules(project, session):
+    commit_all(project)
     project.script(*GREET, *MEND)
     look = shell("touch scribble; echo found $(cat greet.txt) $(ls)")
     project.model.reviews += [shell(FORBIDDEN), shell(ASK), look, fail("No German"), look, PASS]
@@ -42,7 +44,7 @@ def test_a_reviewer_works_in_the_copy_under_the_persons_rules(project, session):
     first, *_, looked, later, looked_again = reviews(project)
     assert "Rules of the loop" not in first.text
     assert first.body["model"] == project.requests[0].body["model"]
-    seen = looked.text.partition("found hello greet.txt")[2]
+    seen = looked.text.partition("found hello")[2]
     assert "scribble" in seen
     assert "forbidden" not in seen
     assert "asked" not in seen
@@ -54,19 +56,21 @@ def test_a_reviewer_works_in_the_copy_under_the_persons_rules(project, session):
     assert state.meter.usage.tokens == 440 + sum(one.usage.tokens for one in state.reviewing.log)
     assert state.reviewing.log[1].usage.tokens >= 110
     project.until(lambda: not reviewers(project))
+    if project.major:
+        assert "New session" not in json.dumps(project.api.get("/session"))
 
 
 def commit_all(project):
     git(project.folder, "config", "user.name", "Dev")
     git(project.folder, "config", "user.email", "dev@example.invalid")
     git(project.folder, "add", "-A")
-    git(project.folder, "commit", "-qm", "Start")
+    git(project.folder, "commit", "--allow-empty", "-qm", "Start")
 
 
 @on(STAND_IN, on_demand=EVERY_HOST)
 def test_each_job_is_reviewed_before_it_lands(project):
     def answer(request):
-        name = "one" if "T1 Count one\n```" in request.text else "two"
+        name = re.search(r"T\d Count (\w+)", request.text)[1]
         if request.kind == "review":
             return PASS if name == "one" else UNSURE
         has_written = name in written
@@ -157,6 +161,7 @@ def add_host(project, host, proxy):
     else:
         second.admit(project)
     home.environment = second.environment | home.environment
+    home.environment["XDG_STATE_HOME"] = str(home.state.parent)
     home.environment["PATH"] += os.pathsep + second.environment["PATH"]
     home.environment[CONFIG_VARIABLES[second.host]] = str(second.config)
     return second

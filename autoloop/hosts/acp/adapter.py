@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -223,17 +222,7 @@ class AcpHost:
         """Adds a cost from the price list, if a cost budget needs one and the agent gave none."""
         if usage.cost or not (state and model and state.loop.max_cost is not None):
             return usage
-        # By the average request, as one of the whole turn's size might be in a dearer tier.
-        count = max(usage.requests, 1)
-        average = Usage(
-            input=math.ceil(usage.input / count),
-            output=math.ceil(usage.output / count),
-            reasoning=math.ceil(usage.reasoning / count),
-            cache_read=math.ceil(usage.cache_read / count),
-            cache_write=math.ceil(usage.cache_write / count),
-        )
-        cost = count * prices.priced(average, model).cost
-        return replace(usage, cost=cost, estimated_cost=cost)
+        return prices.priced_together(usage, model)
 
     def _on_update(self, params: Json) -> None:
         """Passes an update to its session, and wakes the driver if a retry begins or ends."""

@@ -37,8 +37,10 @@ async def review(spec: ReviewerSpec, request: ReviewRequest) -> str:
         if event.get("type") == "result":
             result.update(event)
         elif event.get("type") == "assistant":
-            responses[event["message"]["id"]] = transcript.usage_of(event["message"]["usage"])
-            request.on_usage(sum(responses.values(), Usage()))
+            message = event["message"]
+            responses[message["id"]] = transcript.usage_of(message["usage"])
+            so_far = sum(responses.values(), Usage())
+            request.on_usage(reviewers.priced(so_far, message.get("model", ""), request))
 
     name, _, effort = spec.model.removeprefix("anthropic/").partition("#")
     chosen = {"model": name, "effort": effort, "agent": spec.agent, "add-dir": str(request.root)}

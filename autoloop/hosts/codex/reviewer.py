@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 
 from autoloop.core.budget import Usage
 from autoloop.hosts import reviewers
@@ -33,8 +34,8 @@ async def review(spec: ReviewerSpec, request: ReviewRequest) -> str:
             end.update(event)
         elif item.get("type") == "agent_message":
             replies.append(item["text"])
-        elif item.get("type") == "command_execution":  # what it said before that was not its end
-            replies.append("")
+        elif item.get("type") == "command_execution" and event["type"] == "item.started":
+            replies.append("")  # what it said before that was not its end
 
     config = install.user_config()
     words = [*_REVIEW, *spec.flags, *model_flags(spec.model)]
@@ -48,7 +49,8 @@ async def review(spec: ReviewerSpec, request: ReviewRequest) -> str:
         raise HostError(no_result)
     if end["type"] == "turn.failed":
         raise HostError(transcript.failure_of(end["error"]))
-    usage = transcript.usage_of(end["usage"])
+    # Codex gives only the sums. Each command is followed by another request.
+    usage = replace(transcript.usage_of(end["usage"]), requests=replies.count(""))
     if not usage.tokens:
         usage = Usage.estimate(len(request.prompt), sum(map(len, replies)))
     request.on_usage(reviewers.priced(usage, spec.model or config.get("model", ""), request))

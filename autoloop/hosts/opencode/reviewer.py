@@ -5,17 +5,19 @@ A session of the running host would not do: its shell would have the project's o
 
 from __future__ import annotations
 
+import asyncio
+import base64
 import json
 import os
 import secrets
-import subprocess
-import threading
+from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import quote
+
+import psutil
 
 from autoloop.core.errors import AutoloopError
-from autoloop.hosts import confinement
 from autoloop.hosts.acp import reviewer as acp
 from autoloop.hosts.acp.agent import Agent
 from autoloop.hosts.acp.session import AcpSession
@@ -25,7 +27,8 @@ from autoloop.loop.driver.host import ReviewRequest
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 # `opencode acp` also listens on a port. With one password for all reviews, its process is kept.
 _PASSWORD = secrets.token_hex(24)
-_DELETE_SECONDS = 60
+_USER = "opencode"
+_DELETE_SECONDS = 10
 
 
 async def review(spec: ReviewerSpec, request: ReviewRequest) -> str:
@@ -36,24 +39,34 @@ async def review(spec: ReviewerSpec, request: ReviewRequest) -> str:
     # A title would cost a request, and a snapshot time.
     config["agent"] = config.get("agent", {}) | {"title": {"disable": True}}
     config |= {"snapshot": False, "share": "disabled"}
-    variables = {_CONFIG: json.dumps(config), "OPENCODE_SERVER_PASSWORD": _PASSWORD}
+    variables = {
+        _CONFIG: json.dumps(config),
+        "OPENCODE_SERVER_USERNAME": _USER,
+        "OPENCODE_SERVER_PASSWORD": _PASSWORD,
+    }
     as_agent = replace(spec, command=[*spec.command, "acp"], variables=variables)
-    return await acp.review(as_agent, request, partial(_forget, spec))
+    return await acp.review(as_agent, request, _forget)
 
 
-async def _forget(spec: ReviewerSpec, agent: Agent, session: AcpSession) -> None:
-    """Deletes the session, which `opencode --continue` would else take for the person's last."""
+async def _forget(agent: Agent, session: AcpSession) -> None:
+    """Deletes the session, which would else be in the person's list for the project."""
     await agent.forget(session)
-    if agent.can_delete:
-        return
-    # 1.x deletes one only by a command, which takes too long to wait for.
-    command = [*spec.command, "session", "delete", session.id, "--pure"]
-    delete = partial(
-        subprocess.run,
-        confinement.confined(spec.host, command, Path.home()),
-        cwd=Path.home(),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=_DELETE_SECONDS,
-    )
-    threading.Thread(target=delete, daemon=False).start()
+    if not agent.can_delete:
+        await asyncio.to_thread(_delete_by_http, agent, session)
+
+
+def _delete_by_http(agent: Agent, session: AcpSession) -> None:
+    """1.x deletes no session over ACP, but does at the port on which the same process listens."""
+    login = base64.b64encode(f"{_USER}:{_PASSWORD}".encode()).decode()
+    headers = {
+        "Authorization": f"Basic {login}",
+        "x-opencode-directory": quote(agent.spec.directory),
+    }
+    with suppress(OSError, HTTPException, psutil.Error):
+        own = (process for process in agent.connection.family() if "acp" in process.cmdline())
+        sockets = (socket for process in own for socket in process.net_connections())
+        port = next((one.laddr.port for one in sockets if one.status == psutil.CONN_LISTEN), None)
+        if port:
+            with closing(HTTPConnection("127.0.0.1", port, timeout=_DELETE_SECONDS)) as http:
+                http.request("DELETE", f"/session/{session.id}", headers=headers)
+                http.getresponse()

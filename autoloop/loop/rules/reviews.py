@@ -25,7 +25,8 @@ def objection(loop: Loop, known: RuleInputs) -> Verify | Stop | Why | None:
     if reviewed.failure:
         return Stop(Reason.ERROR, f"The reviewer can't be asked. {reviewed.failure}")
     if not review:
-        used_up = budget.used_up(loop, known.spent)
+        is_unpriced = known.unpriced and loop.max_cost is not None
+        used_up = Reason.NO_PRICES if is_unpriced else budget.used_up(loop, known.spent)
         return Stop(used_up, "The work has yet to be reviewed.") if used_up else Verify.REVIEW
     if review.verdict is ReviewVerdict.PASS:
         return None

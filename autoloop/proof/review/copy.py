@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
@@ -24,6 +25,12 @@ _DIFF_ROOM = 60_000
 _LISTING_ROOM = 8000
 _WHOLE_DIFF = "autoloop-review-changes.diff"
 _WHOLE_FIX = "autoloop-review-fix.diff"
+# What a host takes as its own instructions, settings or plugins, and not as material to read.
+_STEERS_A_HOST = re.compile(
+    r"(?:^|/)(?:(?:AGENTS|CLAUDE|GEMINI|QWEN|CONTEXT)(?:\.\w+)?\.md|opencode\.jsonc?)$"
+    r"|(?:^|/)\.(?:claude|codex|opencode|gemini|qwen|agents)/"
+    r"|^\.github/(?:copilot|instructions|hooks)"
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,9 @@ class ReviewCopy:
         start, _ = self.guard.start_with_persons_edits()
         # The state files have the agent's lists, and would make the copy look like a running loop.
         layer: Layer = dict.fromkeys(project.state_files(store.root))
+        as_before = self._steering_files(start, now)
+        layer |= as_before
+        brief = replace(brief, as_before=tuple(as_before))
         changes = self._diff(start, now, layer, _WHOLE_DIFF)
         fix = self._diff(brief.earlier.checkpoint, now, layer, _WHOLE_FIX) if brief.earlier else ""
         options = CommandOptions(store.root, 0, self.token, is_called_off)
@@ -84,6 +94,17 @@ class ReviewCopy:
                 checkpoint=now,
                 in_projects_paths=relocation.back,
             )
+
+    def _steering_files(self, start: str, now: str) -> Layer:
+        """Returns the changed ones as they were, so that the agent can't brief its reviewer."""
+        store = self.guard.store
+        files = compare.between(store, start, now)
+        changed = [file for file in files if file.new_kind and _STEERS_A_HOST.search(file.path)]
+        earlier = held_files.read(store, start, (file.path for file in changed))
+        return {
+            file.path: File(earlier[file.path], file.old_kind) if file.path in earlier else None
+            for file in changed
+        }
 
     def _diff(self, old: str, now: str, layer: Layer, file_for_whole: str) -> str:
         """Returns the agent's work since `old`. If that is cut, the layer gets all of it."""

@@ -37,6 +37,10 @@ and what it printed. All else is a remark: style, design, more tests or docs tha
 cases that the task does not cover, and faults that were there before. Where the task can be read \
 in several ways, any reasonable reading is right. Remarks never fail the work."""
 
+_AS_BEFORE = """\
+These files give instructions to agents, so your copy has them as they were before the work. \
+Judge their changes by the diff"""
+
 _LATER_ROUND = """\
 This is a later round. See whether each earlier finding is now mended, or was mistaken as the \
 agent may say, and whether the fix has broken or faked anything. Do not search the rest for more."""
@@ -85,6 +89,8 @@ class ReviewBrief:
     overruled: tuple[str, ...] = ()
     # Why the review just before this one came to no verdict, if it did.
     last_try: str = ""
+    # The changed files that the copy has as they were before the work.
+    as_before: tuple[str, ...] = ()
 
     def prompt(self, changes: str, fix: str) -> str:
         """Writes the request. `changes` is the whole diff, and `fix` that since `earlier`."""
@@ -94,6 +100,7 @@ class ReviewBrief:
             self.scope,
             _quoted("Notes from the person, which are part of the task", "\n".join(self.notes)),
             f"The agent's changes:\n{fenced(changes)}" if changes else "No file was changed.",
+            _quoted(_AS_BEFORE, _listed(self.as_before)),
             _quoted(
                 "Checks that autoloop ran just now", lines_of(*map(self._result, self.results))
             ),
