@@ -33,7 +33,9 @@ Build it.
 ### Risk 2: Time
 
 ## Success Criteria
+### Phase 2 ✅
 - [ ] N/A
+### Phase 3 ✅
 """
 CHANGES = """\
 # Export
@@ -196,6 +198,7 @@ def test_a_tick_is_in_the_plans_own_style(text, id_, old, new):
         "ステップ1: 読む|ステップ2: 書く",
         "1단계: 읽기|2단계: 쓰기",
         "المرحلة 1: قراءة|المرحلة 2: كتابة",
+        "4.1 フェーズ1: 読む|4.2 フェーズ2: 書く",
         "🚀 **1. Read**|📦 **2. Write**",
         "Étape\xa01\u202f: Lire|Étape\xa02\u202f: Écrire",
         "1️⃣ Read|2️⃣ Write",
@@ -282,6 +285,16 @@ def test_boxes_that_are_the_work_stay_the_tasks_and_the_rest_is_named():
         "Not read as tasks, for want of a box: Phase 3.",
         'Also read as tasks: the boxes under "Bugs".',
     )
+
+
+def test_a_goal_that_speaks_of_verifying_leaves_its_boxes_tasks():
+    text = "## Phase 1\n- [ ] Lex\n## Phase 2\n**Goal:** validation\n- [ ] Parse\n"
+    assert listed(f"{text}## Progress\n- [ ] Phase 1\n- [ ] Phase 2\n") == "1 2"
+
+
+def test_a_box_with_an_id_is_a_task_wherever_it_stands():
+    text = "## Phase 1\n- [ ] 1.1 Lex\n## Phase 2\n- [ ] 2.1 Parse\n## Notes\n…\n## Tests\n"
+    assert listed(f"{text}- [ ] 3.1 Fuzz\n") == "1.1 2.1 3.1"
 
 
 def test_a_checklist_of_the_phases_is_the_plans_tasks():

@@ -71,7 +71,7 @@ def read(text: str) -> WrittenPlan:
 def _by_outline(text: str, lines: list[MarkdownLine], found: Outline | None) -> WrittenPlan:
     """Decides between a plan's boxes and the heaviest run in its outline."""
     boxes = _box_blocks(lines, set())
-    proper = [block for block in boxes if not _is_criterion(block[0])]
+    proper = [block for block in boxes if not outline.is_criterion(block[0])]
     if not found or (found.is_slight and boxes):
         return _of_checklist(text, lines, proper, boxes)
     run = found.run
@@ -109,11 +109,16 @@ def _of_boxes_in(
     outside: list[Block],
 ) -> WrittenPlan:
     """Reads a plan whose numbered sections have their work as boxes."""
+    within = [block for own in inside.values() for block in own]
+    if any(_own_id(block[0].words) for block in within):  # any box with an id is one of the same
+        within += (block for block in outside if _own_id(block[0].words))
+        outside = [block for block in outside if not _own_id(block[0].words)]
     if run.is_named_as_work:
         outside = [block for block in outside if not _is_beside_the_work(block[0])]
+        outside = [block for block in outside if not _names_a_phase(block[0])]
     if run.is_named_as_work or len(inside) > 1:
         outside = _adjoining(lines, run, outside)
-    blocks = [block for own in inside.values() for block in own] + outside
+    blocks = within + outside
     written = _of_boxes(text, lines, sorted(blocks, key=lambda block: block[0].number))
     bare = [one_line(item.head.words, 40) for item in run.items if item.head.number not in inside]
     if bare:
@@ -127,13 +132,14 @@ def _is_beside_the_work(box: MarkdownLine) -> bool:
     return any(map(is_beside_the_work, box.context))
 
 
+def _names_a_phase(box: MarkdownLine) -> bool:
+    _, name = words.split_sign(box.name)
+    return bool(words.STAGE.match(name) and re.match(r"\D{1,12}\d", name))
+
+
 def _is_under_checks(box: MarkdownLine) -> bool:
     over = " ".join(line.name for line in box.context if line.level != 1)
     return bool(words.CHECKS.search(over) or words.TESTING.search(over))
-
-
-def _is_criterion(box: MarkdownLine) -> bool:
-    return any(words.CRITERIA.match(re.sub(r"^[\W\d]*", "", line.name)) for line in box.context)
 
 
 def _work_within(run: Run, boxes: list[Block]) -> dict[int, list[Block]]:
@@ -157,6 +163,8 @@ def _close_a_description(item: RunItem, blocks: list[Block]) -> bool:
     """Whether a section says what to do in lists or code, and ends with boxes under a label."""
     label = blocks[0][0].context[-1] if blocks[0][0].context else item.head
     if label.number <= item.head.number or blocks[-1][0].context[-1:] != (label,):
+        return False
+    if _own_id(blocks[0][0].words):
         return False
     if any(kind.search(label.words) for kind in (words.TASK, words.STAGE, words.WORK)):
         return False
@@ -184,8 +192,8 @@ def _adjoining(lines: list[MarkdownLine], run: Run, boxes: list[Block]) -> list[
 
 
 def _is_under_tasks(box: MarkdownLine) -> bool:
-    over = (line.name for line in box.context if line.level != 1)
-    return any(map(words.TASK.search, over)) and not _is_under_checks(box)
+    over = " ".join(line.name for line in box.context if line.level != 1)
+    return bool(words.TASK.search(over) or words.STATUS.search(over)) and not _is_under_checks(box)
 
 
 def _are_the_tasks(boxes: list[Block], run: Run) -> bool:
@@ -194,9 +202,7 @@ def _are_the_tasks(boxes: list[Block], run: Run) -> bool:
     listed = [
         block
         for block in boxes
-        if _own_id(block[0].words)
-        or words.STAGE.match(words.split_sign(block[0].words)[1])
-        or _is_under_tasks(block[0])
+        if _own_id(block[0].words) or _names_a_phase(block[0]) or _is_under_tasks(block[0])
     ]
     is_lighter = run.size < 3 * size or (run.first.form is Form.LIST and not run.is_named_as_work)
     return bool(boxes) and (is_lighter or len(listed) >= len(run.items))

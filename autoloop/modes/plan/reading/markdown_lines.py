@@ -80,8 +80,9 @@ class MarkdownLine:
 
     @property
     def name(self) -> str:
-        """The start of its words, which is all that says what the lines under it are."""
-        return self.words[:_NAME_LENGTH]
+        """What it calls the lines under it: its bold part, or else the start of its words."""
+        field_name = None if self.level else re.match(r"\W{0,4}\*\*[^*]{1,40}\*\*", self.words)
+        return field_name[0] if field_name else self.words[:_NAME_LENGTH]
 
     @property
     def is_rule(self) -> bool:

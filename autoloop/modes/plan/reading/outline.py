@@ -23,11 +23,11 @@ from autoloop.modes.plan.reading.markdown_lines import MarkdownLine, end_of_item
 from autoloop.modes.plan.reading.words import TICKS, State
 from autoloop.modes.plan.reading.written import TextEdit
 
-# The start of a numbered line, as in "Phase 2:", "3.1 Étape B", "第二阶段", "2단계" or "2.". A box,
-# symbols, or a chapter's number may come first.
+# The start of a numbered line, as in "Phase 2:", "Étape B", "第二阶段", "2단계" or "2.". A box or
+# symbols may come first.
 _NUMBERED = re.compile(
     rf"(?:\[(?P<box>[ ~{TICKS}-])\]\s*)?[^\w\[]{{0,8}}\[?"
-    r"(?:(?:\d[\d.]*\s+)?(?P<label>[^\W\d_]{1,20}?(?: [^\W\d_]{1,20}?)??)(?P<gap>[ #-]{0,2}))??"
+    r"(?:(?P<label>[^\W\d_]{1,20}?(?: [^\W\d_]{1,20}?)??)(?P<gap>[ #-]{0,2}))??"
     r"(?P<number>(?:(?<= )[A-Z]{1,4}-?)?\d{1,9}(?:[.–-][A-Z]?\d{1,9}){0,5}[a-zA-Z]?"
     r"|(?<= )(?:[IVX]{1,5}|[A-Z])|[IVX]{1,5}(?=\. )|[一二三四五六七八九十]{1,3}|[①-⑳])"
     r"(?P<unit> ?(?:阶段|階段|段階|步|周|단계|주차))?(?![0-9A-Za-z]|[-–.]\d|(?<=\d)\w)"
@@ -121,9 +121,9 @@ class Run:
         is_table = first.form is Form.ROW
         weight = self.size * (4.0 if is_table else 1.0)
         # A heading far above says little, unless it sets all below it aside.
-        aside = [line.name for line in first.head.context if is_beside_the_work(line)]
+        aside = any(map(is_beside_the_work, first.head.context))
         if self.is_named_as_work:
-            if not all(map(words.WORK.search, aside)):
+            if aside and not words.WORK.search(over[-1]):
                 return weight * 2
             return weight * (32 if is_heading else 16)
         is_choice = first.id == "A" and not is_table  # as with "Approach A"
@@ -208,6 +208,11 @@ def is_beside_the_work(line: MarkdownLine) -> bool:
     return any(kind.search(name) for kind in kinds)
 
 
+def is_criterion(line: MarkdownLine) -> bool:
+    """Whether a line stands under a name such as "Success criteria"."""
+    return any(words.CRITERIA.match(re.sub(r"^[\W\d]*", "", over.name)) for over in line.context)
+
+
 def items_of(lines: list[MarkdownLine]) -> list[RunItem]:
     """Returns every numbered heading, bold line and list item, and every row with a status."""
     items = list(_rows(lines))
@@ -238,12 +243,13 @@ def weigh(lines: list[MarkdownLine], items: list[RunItem]) -> Outline | None:
     others = [run for run in others if not _lies_within(best, run)]
     titles = {item.id: _gist(item.title) for item in best.items}
     echoes = [run for run in others if _repeats(run, titles)]
+    echoed = {id(run) for run in echoes}
+    echoes = [run for run in echoes if not is_criterion(run.first.head)]
     for echo in echoes:
         # A table of ten phases outranks the notes on those that are done.
         if len(echo.items) > len(best.items) and echo.first.form is Form.ROW:
             return Outline(echo, [], None, is_slight=False, tasks=echo.items)
     length = sum(not line.is_blank for line in lines)
-    echoed = {id(run) for run in echoes}
     rivals = (run for run in others if id(run) not in echoed)
     return Outline(
         run=best,
@@ -260,6 +266,10 @@ def _item(lines: list[MarkdownLine], at: int) -> RunItem | None:
     found = _NUMBERED.match(line.words, bullet.end() if bullet else 0)
     if not found:
         return None
+    is_chapter = line.level and "." in found["number"] and not _label(found)
+    after_chapter = _NUMBERED.match(line.words, found.end()) if is_chapter else None
+    if after_chapter and words.STAGE.fullmatch(_label(after_chapter)):
+        found = after_chapter  # as in "3.1 Phase 1"
     label = _label(found)
     own_id = _arabic(found["number"])
     is_code = bool(found["label"]) and found["label"].isupper() and " " not in found["gap"]
@@ -411,9 +421,10 @@ def _runs(items: list[RunItem]) -> Iterator[Run]:
             runs.append(run)
         run.append(item)
     for run in runs:
-        places = {item.place for item in run}
         starts_low = bool(run[0].place) and run[0].place[-1] <= 1
-        is_in_order = len(places) > 1 and (starts_low or Run(run).is_named_as_work)
+        is_in_order = len({item.id for item in run}) > 1 and (
+            starts_low or Run(run).is_named_as_work
+        )
         if is_in_order or (len(run) > 1 and run[0].form is Form.ROW):
             yield Run(run)
 
@@ -423,7 +434,7 @@ def _follows(item: RunItem, run: list[RunItem]) -> bool:
     last = run[-1]
     if item.form is Form.ROW:
         return True
-    if item.place <= run[0].place and item.id.rstrip("abcdefgh") == item.id:
+    if item.place <= run[0].place and not re.search(r"\d[b-hB-H]", item.id):
         return False
     if item.label or item.head.headings == last.head.headings:
         return True

@@ -51,7 +51,8 @@ CRITERIA = _any_of(r"""
 CHECKS = _any_of("""
     v[eé]rif* valida* accept* acei* crit[eéè]r* checkpoint success dod prüfung проверк* 验证
     验收 検証 確認 검증""")
-TESTING = _any_of("tests? testing checklist pruebas testes тест* чек_лист 测试 テスト 테스트")
+TESTING = _any_of("""
+    tests? testing checklist pruebas testes тест* чек_лист 测试 テスト 테스트 체크리스트""")
 # What a plan says beside its tasks.
 ASIDE = _any_of(r"""
     overview summary goals? objectives? background context problems? current requirements?
