@@ -94,6 +94,20 @@ def test_a_task_that_took_several_attempts_is_listed_once_as_it_stands(chat, aut
     assert "bank's key" not in on_terminal(autoloop) + autoloop("report")
 
 
+def test_what_a_dropped_task_left_out_or_changed_in_tests_needs_nobody(chat, autoloop):
+    shop.begin(chat, f"--plan PLAN.md {shop.CHECK}", **{"PLAN.md": "- [ ] T1 Count in cents\n"})
+    chat.write("shop.py", shop.SHOP.replace("sum(", "100 * sum("))
+    words = f"## Left Out\n- Refunds\n\n{DONE}"
+    plans.do(chat, "test_shop.py", words, text=shop.TESTS.replace("3", "300"))
+    facts = facts_of(autoloop)
+    assert [need["kind"] for need in facts["needs"]] == ["not-verified", "review", "left-out"]
+
+    autoloop(*facts["tasks"][0]["command"]["command"].split()[1:])
+    assert facts_of(autoloop)["needs"] == []
+    assert "## What changed" not in autoloop("report")
+    assert "- T1 Count in cents: dropped" in autoloop("report")
+
+
 def test_a_score_marks_each_try_and_offers_only_what_was_kept(chat, autoloop):
     scores.begin(chat, f'{scores.SCORE} --check "test ! -f broken" --target 10 --max 3')
     scores.attempt(chat, "Cut it <down>", 50)

@@ -44,7 +44,10 @@ _TASK_RESULTS = {
     "sent-back": ("sent back", "plain"),
 }
 _VERDICTS = {"pass": "Passed", "fail": "Sent back", "unsure": "Unsure", None: "No verdict"}
-_WORK_IS_SAVED = "Its work is saved, and the agent goes on from there."
+_SAVED_WORK = {
+    "set-aside": "Its work is saved, and the agent goes on from there.",
+    "dropped": "Its work is saved, and taken out of the files.",
+}
 _BOLD = re.compile(r"(?<!\S)\*\*(\w[^*\n]*(?<!\s))\*\*(?!\w)")
 _EDIT_ID = re.compile(r" \(edit [0-9a-f]{6}\)")
 
@@ -85,9 +88,9 @@ def task_block(task: Facts, facts: Facts) -> Block:
     if task["grounds"]:  # the rest of its detail is said elsewhere, but for the judge's reason
         _, judged, reason = ending.partition(" The judge: ")
         ending = task["grounds"] + judged + reason
-    elif task["outcome"] == "set-aside":  # the reason is among what needs the person
+    elif task["outcome"] in _SAVED_WORK:  # why one was set aside is among what needs the person
         has_work = task["changes"] and task["changes"]["count"]
-        ending = task["remark"] or (_WORK_IS_SAVED if has_work else "")
+        ending = task["remark"] or (_SAVED_WORK[task["outcome"]] if has_work else "")
     elif task["outcome"] == "unchanged" and not _has_ended(facts):
         ending = ""
     listings = [
@@ -174,8 +177,9 @@ def listings_of_loop(facts: Facts) -> list[Listing]:
 
 
 def about_block(block: Block) -> str:
-    commits = [f"commit {commit[:7]}" for commit in block.commits]
-    return " · ".join(filter(None, [*commits, block.used]))
+    commits = " and ".join(commit[:7] for commit in block.commits)
+    noun = "commits" if len(block.commits) > 1 else "commit"
+    return " · ".join(filter(None, [f"{noun} {commits}" if commits else "", block.used]))
 
 
 def without_bold(text: str) -> str:
