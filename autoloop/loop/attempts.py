@@ -355,6 +355,7 @@ def record_account(
         spans=closed.spans,
         question=close.question,
         reviews=state.reviewing.log,
+        objection=state.standing_review.objection if state.standing_review else "",
     )
     change.write(change.database.add_task, account)
     state.reviewing.log = ()

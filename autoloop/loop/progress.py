@@ -78,7 +78,7 @@ def settle(change: Change, turn: Turn, outcome: Reason | Why | None) -> None:
     # It goes by the evidence, since a limit may stop the loop in the very turn of such a claim.
     is_refuted = evidence.failed or evidence.findings or evidence.changed_pins
     is_ruled_out = verdict in (Verdict.CONTINUE, Verdict.BLOCKED) or outcome is Why.NO_WORK
-    if state.reviewing.open and state.reviewing.decides == state.proof.evidence_for:
+    if state.standing_review:
         is_ruled_out = True
     is_claim = reply.promise is Promise.DONE and state.as_locked.ends_on_claim
     progress.unproven = ()

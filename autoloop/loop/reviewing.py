@@ -173,14 +173,17 @@ class AskReviewer(LocalEffect[ReviewersAnswer]):
 def known_of(state: LoopState) -> Reviewed:
     """Says what the rules need to know of the review of the turn that is being decided."""
     own = state.reviewing
-    if not state.terms.lock["review"] or own.is_waived:
+    if not state.terms.lock["review"]:
         return Reviewed()
-    is_decided = own.decides == state.proof.evidence_for
-    review = own.open if is_decided else None
-    has_passed = own.passed == verification.claim_key(state, state.saving.latest)
-    if has_passed and not (state.proof.evidence.findings or state.saving.is_owed):
+    # Bent tests need a review of their own, and with no checkpoint the files are not known.
+    is_known = not (state.proof.evidence.findings or state.saving.is_owed)
+    if is_known and own.is_waived:
+        return Reviewed(is_needed=True, is_overruled=True)
+    review = state.standing_review
+    if is_known and own.passed == verification.claim_key(state, state.saving.latest):
         review = Review(ReviewVerdict.PASS)
-    return Reviewed(True, review, own.failure if is_decided else "", own.rounds)
+    failure = own.failure if own.decides == state.proof.evidence_for else ""
+    return Reviewed(is_needed=True, review=review, failure=failure, rounds=own.rounds)
 
 
 def ask(change: Change, turn: Turn) -> AskReviewer | Later:

@@ -169,6 +169,7 @@ def _decide(change: Change, turn: Turn) -> Effect[Any] | Later | None:
     background = _sort_background(change, turn)
     if turn.changed_files:
         state.guards.failing = Failing()
+        state.reviewing.is_waived = False
     if (turn.changed_files or background.awaited) and not verification.has_looked_at(state, turn):
         state.proof.outdate()
     known = _rule_inputs(change, turn, background)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from autoloop.demo.reply import Reply
+from autoloop.loop import headlines
 from autoloop.report.morning import facts, wording
 from tests.controller.test_doubts import TESTS, UNITTEST, WRONG
 from tests.hosts.world import shell
@@ -194,7 +195,7 @@ def test_a_pause_ends_the_review_and_its_cost_counts(project, session):
     project.model.reviews += [shell("true"), Reply(PASS, gate=project.gate())]
     session.start(START)
     project.until(lambda: len(reviews(project)) == 2)
-    assert session.state.waiting.is_for("review")
+    assert headlines.heading(session.state) == "Reviewing"
     session.control("pause")
     state = session.stopped("paused")
     assert state.reviewing.log == ()
@@ -232,6 +233,24 @@ def test_in_a_plan_each_task_is_reviewed_alone_and_one_that_fails_is_set_aside(p
     assert verdicts(aside.reviews) == ["fail"] * 3
     assert verdicts(done.reviews) == ["pass"]
     assert git(project.folder, "ls-files").split() == ["PLAN.md", "part.txt"]
+
+
+@pytest.mark.parametrize("changes_it", [False, True])
+def test_a_task_that_is_overruled_is_committed_unless_the_agent_changes_it(
+    project, session, changes_it
+):
+    commit(project, PLAN_dot_md="- [ ] T1 Greet\n- [ ] T2 Part\n")
+    again = MEND if changes_it else (shell("cat greet.txt"), DONE)
+    project.script(*GREET, shell("echo bye > part.txt"), DONE, *again)
+    project.model.reviews += [UNSURE, UNSURE, PASS]
+    session.start("--plan PLAN.md --debounce 0 --review")
+    assert "resume --task T1 --accept" in session.stopped("set-aside").ending.detail
+    session.control("resume --task T1 --accept")
+    project.until(lambda: "greet.txt" in git(project.folder, "ls-files"))
+    state = session.stopped("set-aside")
+    assert "part.txt" not in git(project.folder, "ls-files")
+    assert len(reviews(project)) == 2 + changes_it
+    assert ("You overruled" in project.database.tasks(state.id)[-1].detail) is not changes_it
 
 
 def test_the_report_gives_each_verdict_with_its_cost_and_the_remarks(project, session):

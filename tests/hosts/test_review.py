@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+import pexpect
 import pytest
 
 from autoloop.hook.gate import REVIEW_VARIABLE
@@ -87,6 +88,19 @@ def test_each_job_is_reviewed_before_it_lands(project):
     assert [task["outcome"] for task in report["tasks"]] == ["done", "set-aside"]
     assert sorted(review["verdict"] for review in report["reviews"]) == ["pass", "unsure"]
     assert not reviewers(project)
+
+    written.remove("two")
+    overrule = f"{project.home.command} run --resume --task=T2 --accept"
+    printed, code = pexpect.run(
+        overrule,
+        cwd=project.folder,
+        env=project.home.environment,
+        events={"Accept that": "y\n"},
+        withexitstatus=True,
+        timeout=120,
+    )
+    assert code == 0, printed
+    assert len(reviews(project)) == 2
 
 
 @pytest.mark.on_demand

@@ -172,6 +172,8 @@ class Reviewed:
     failure: str = ""
     # How often findings on this work have gone to the agent before.
     rounds: int = 0
+    # The person has overruled an earlier review of this very work.
+    is_overruled: bool = False
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,8 @@ class TurnRules:
             return claim
         if self._is_questioned(claim) or not (self.known.evidence.findings or self.can_finish()):
             return claim
+        if self.known.reviewed.is_overruled:
+            return replace(claim, detail=sentences_of(claim.detail, reviews.OVERRULED))
         passed = replace(claim, detail=sentences_of(claim.detail, reviews.PASSED))
         return reviews.objection(self.loop, self.known) or passed
 

@@ -190,10 +190,15 @@ class LoopState:
         return self.proof.weakened if self.loop.reason in DOUBTS else ()
 
     @property
+    def standing_review(self) -> Review | None:
+        """The review that has not passed the claim of the latest turn, if there is one."""
+        is_latest = self.reviewing.decides and self.reviewing.decides == self.proof.evidence_for
+        return self.reviewing.open if is_latest else None
+
+    @property
     def acceptable_review(self) -> Review | None:
         """The review for which the loop has stopped, and which the person may overrule."""
-        is_its_stop = self.reviewing.decides and self.reviewing.decides == self.proof.evidence_for
-        return self.reviewing.open if is_its_stop and self.loop.reason in DOUBTS else None
+        return self.standing_review if self.loop.reason in DOUBTS else None
 
     @property
     def unmended(self) -> tuple[str, ...]:

@@ -264,7 +264,7 @@ class Reviewing:
     agreed: tuple[Finding, ...] = ()
     # The findings and doubts that the person has overruled.
     overruled: tuple[str, ...] = ()
-    # The person has overruled the reviewer on this very work, so that it is not asked again.
+    # The person has overruled the reviewer on this very work, which no turn has changed since.
     is_waived: bool = False
 
     def reset_for_resume(self) -> None:
@@ -303,7 +303,9 @@ class Account:
     spans: tuple[tuple[str, ...], ...] = ()
     # The loop of the job that made the attempt, if one did.
     job: int = 0
+    # Its reviews, and what the last one held against it if that is why it was set aside.
     reviews: tuple[Review, ...] = ()
+    objection: str = ""
     # What a blocked agent has asked, as it wrote that.
     question: str = ""
 

@@ -177,10 +177,12 @@ class PlanMode(Mode):
             f"{parked.task} ({parked.detail})" for parked in own.waiting_as(Fate.UNCHANGED)
         )
         to_tick = "; ".join(unchanged)
+        to_accept = [f"To tick with no change: {to_tick}"] if to_tick else []
+        to_accept += [wording.in_spite_of_review(one) for one in own.waiting if one.objection]
         return Summary(
             progress=wording.progress(self.state),
             tasks=wording.tasks_done(self.state),
-            to_accept=f"To tick with no change: {to_tick}" if to_tick else "",
+            to_accept=". ".join(to_accept),
             has_children=bool(own.running),
             set_aside=tuple(
                 (parked.job or self.state.id, str(parked.task))
@@ -265,6 +267,8 @@ class PlanMode(Mode):
         def answered(parked: Parked) -> Parked:
             if request.accept and parked.fate is Fate.UNCHANGED:
                 return replace(parked, is_accepted=True)
+            if request.accept and parked.objection and request.task in ("", parked.name):
+                return replace(parked, is_retried=True, is_overruled=True)
             if retries and parked.fate is not Fate.DROPPED:
                 return replace(parked, is_retried=True)
             return parked
@@ -423,6 +427,7 @@ class PlanMode(Mode):
             handle=account.handle or attempt.earlier_handle,  # that work can still come back
             stretches=attempt.stretches if is_left_in_files else (),
             question=masked(account.question),
+            objection=account.objection,
         )
         self.own.park(parked)
         change.set(completed=state.loop.completed[: attempt.completed])

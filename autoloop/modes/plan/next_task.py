@@ -190,6 +190,10 @@ def _begin(change: Change, task: TaskName, text: str) -> None:
             is_brought_back=bool(earlier.stretches),
             stretches=earlier.stretches,
         )
+    if earlier and earlier.is_overruled:
+        attempt = replace(attempt, earlier=wording.OVERRULED)
+        change.state.reviewing.overruled = (earlier.objection,)
+        change.state.reviewing.is_waived = True
     change.state.work.begin(attempt)
     own.reset_for_task()
     now = plan_edits.texts(change).now

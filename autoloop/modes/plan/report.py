@@ -177,6 +177,12 @@ class PlanReport(ModeReport):
         command = offer(Verb.RESUME, "--task") + f' {task.handle} --loop {self.state.id} "{note}"'
         return Action(label, command) if label else None
 
+    def _overrule(self, task: TaskStatus) -> list[Action]:
+        if self.state.ending.ended or not (task.account and task.account.objection):
+            return []
+        command = offer(Verb.RESUME, "--task") + f" {task.handle} --loop {self.state.id} --accept"
+        return [Action("Overrule the reviewer", command)]
+
     def _drop(self, task: TaskStatus) -> Action | None:
         if task.status not in _DROPPABLE:
             return None
@@ -199,7 +205,7 @@ class PlanReport(ModeReport):
                     f"{task.task}: {'the agent asks' if task.question else 'it was set aside'}",
                     detail="" if task.question else task.detail,
                     question=task.question,
-                    actions=[resume] if resume else [],
+                    actions=[*([resume] if resume else []), *self._overrule(task)],
                     links=links,
                 )
             lacking = [awaited.id for awaited in task.waits_for if awaited.key in dropped]

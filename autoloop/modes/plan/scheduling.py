@@ -82,6 +82,11 @@ class Schedule(Part):
         _learn_of_limits(state.models, plan.models)
         PlanState.of(state).answers = PlanState.of(plan).answers
         send_back.pass_on_notes(state)
+        overruled = {parked.task.key for parked in PlanState.of(plan).parked if parked.is_overruled}
+        own = PlanState.of(state)
+        own.parked = tuple(
+            replace(parked, is_overruled=parked.task.key in overruled) for parked in own.parked
+        )
         new_notes = [line for line in plan.loop.notes if line not in state.loop.notes]
         change.set(
             notes=(*state.loop.notes, *new_notes),
@@ -251,7 +256,7 @@ def _take_account(change: Change, job: LoopState, account: Account) -> None:
     else:
         fate = Fate.UNCHANGED if account.fate is Fate.UNCHANGED else Fate.SET_ASIDE
         parked = Parked(account.task, fate, account.detail, account.handle, job=job.id)
-        own.park(replace(parked, question=account.question))
+        own.park(replace(parked, question=account.question, objection=account.objection))
 
 
 def _take_landed(change: Change, job: LoopState, account: Account) -> None:

@@ -39,6 +39,9 @@ class Parked:
     is_accepted: bool = False
     # What the agent has asked, as it wrote that.
     question: str = ""
+    # What the reviewer holds against it, and whether the person has overruled that.
+    objection: str = ""
+    is_overruled: bool = False
 
     @property
     def name(self) -> str:

@@ -66,6 +66,9 @@ _LEFT_OVER = (
 MEND_THE_CHECKS = """\
 Every task of the plan is ticked, but these checks still fail. Find out why, and mend the code so \
 that all of them pass:"""
+OVERRULED = (
+    "A reviewer doubted it, and the person has overruled that and accepts the work as it is."
+)
 FOLLOW_THE_NOTES = (
     "Every task of the plan is ticked. Do what the person has added since, which is below."
 )
@@ -326,7 +329,13 @@ def _waiting_task(parked: Parked) -> str:
     detail = one_line(parked.detail, 600)
     if parked.fate is Fate.UNCHANGED:
         return f'{subject} needs no change, says the agent: "{detail}"'
-    return lines_of(f"{subject} is set aside. " + detail, "To try again: " + resume + ' "note"')
+    overrule = "To overrule the reviewer: " + resume + " --accept" if parked.objection else ""
+    again = "To try again: " + resume + ' "note"'
+    return lines_of(f"{subject} is set aside. " + detail, again, overrule)
+
+
+def in_spite_of_review(parked: Parked) -> str:
+    return f"{parked.task}, in spite of the reviewer: {parked.objection}"
 
 
 def _held_up(held_up: Sequence[tuple[Parked, list[TaskName]]]) -> Iterator[str]:

@@ -135,8 +135,10 @@ def _to_accept(state: LoopState, part: MorningPart) -> Iterator[Need]:
         items.insert(0, unaccepted)
     elif state.loop.reason != Reason.SET_ASIDE:
         actions.append(Action("If not, send the agent back", offer(Verb.RESUME)))
-    title = "Changes for you to accept or undo" if items else "You can overrule the reviewer"
-    yield Need("accept", title, items=items, actions=actions)
+    if items or state.work.off_course:
+        yield Need("accept", "Changes for you to accept or undo", items=items, actions=actions)
+    elif state.acceptable_review:  # a task that is set aside has its own command for that
+        yield Need("accept", "You can overrule the reviewer", actions=actions)
 
 
 def _refused(state: LoopState) -> Iterator[Need]:
