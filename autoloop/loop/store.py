@@ -117,6 +117,8 @@ class LoopStore:
 
     def listener_for(self, state: LoopState) -> Owner | None:
         """Finds the open host that could go on in the loop's session, if there is one."""
+        if state.delivery.transcript and state.ending.ended:
+            return None  # a host with hooks keeps no way open to wake a session that has no loop
         own = state.owner
         here = [owner for owner in self.database.listeners() if owner.directory == own.directory]
         for owner in here:

@@ -1,4 +1,4 @@
-"""Keeps all that each failed check printed in a file that the agent can read.
+"""Keeps in files what is too long for a message, such as all that a failed check printed.
 
 The files are named like spare copies of the loop's state file. So git, the checkpoints and the
 scratch copy leave them out, and nothing takes one for a state file.
@@ -38,9 +38,20 @@ class OutputFiles:
         if not self.state_file.exists():  # the loop has ended meanwhile
             self.remove()
 
+    def write_patch(self, patch: str) -> str:
+        """Keeps a patch until the checks next run. Returns its path, or "" if that has failed."""
+        path = self._folder / f"{self.state_file.name}.work.patch"
+        with suppress(OSError):
+            path.unlink()
+        return str(path) if _write(path, masked(patch)) else ""
+
     def remove(self) -> None:
         with suppress(OSError):  # a leftover does no harm
-            paths = list(self._folder.glob(f"{glob.escape(self.state_file.name)}.check-*.log"))
+            name = glob.escape(self.state_file.name)
+            paths = [
+                *self._folder.glob(f"{name}.check-*.log"),
+                *self._folder.glob(f"{name}.work.patch"),
+            ]
             for path in paths:
                 path.unlink()
             if paths and self._folder != self.state_file.parent:

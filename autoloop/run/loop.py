@@ -83,7 +83,8 @@ def session_for(state: LoopState, model: str) -> str:
     _, fallback_model = host_and_model(state.models.using)
     if fallback_model and not model:  # its own session would keep the fallback's model
         return ""
-    return state.loop.session
+    # The session of a loop that has ended may be open in a TUI, and at other work by now.
+    return "" if state.ending.ended else state.loop.session
 
 
 def _spec_for(spec: LaunchSpec, choice: str) -> LaunchSpec:

@@ -107,6 +107,15 @@ def test_saved_work_that_no_longer_fits_is_shown_to_the_agent_and_stays_saved(ch
     assert dirt(chat) == ["?? cart.py", "?? lines.py"]
 
 
+def test_saved_work_that_is_too_long_to_show_is_in_a_file_for_the_agent(chat):
+    begin(chat, plan="- [ ] T1 Cart\n- [ ] T2 Till\n")
+    do(chat, "shop.py", ASKS, "cart\n" * 5000 + "the end\n")
+    do(chat, "shop.py", text="till\n")
+    file = re.search(r"Read the rest in (.*)\.", chat.resume())[1]
+    assert read(chat, file).endswith("+the end\n")
+    assert dirt(chat) == []
+
+
 def test_after_restore_task_the_agent_is_told_that_the_work_is_back(chat, autoloop):
     begin(chat, plan="- [ ] T1 Cart\n")
     do(chat, "cart.py", ASKS)
@@ -136,6 +145,15 @@ def test_a_done_task_is_sent_back_after_the_end_with_the_same_checks_and_loop(ch
         "+rounded",
         "+def cart():",
     ]
+
+
+def test_an_ended_loop_is_not_resumed_through_a_host_that_could_not_be_woken(chat, autoloop):
+    begin(chat, plan="- [ ] T1 Cart\n")
+    do(chat, "cart.py")
+    loops = chat.controller.loops
+    loops.database.add_listener(chat.owner.host, chat.owner)
+    loops.amend(chat.state.id, lambda state: setattr(state.delivery, "transcript", "a.jsonl"))
+    assert "autoloop run --resume" in autoloop("resume", "--task", "T1", "Round", code=1)
 
 
 def test_a_task_with_no_id_keeps_its_past_when_it_is_reworded(chat, autoloop):

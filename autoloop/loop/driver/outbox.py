@@ -71,17 +71,19 @@ class Outbox:
             await self._host.interrupt(item.session)
         elif item.kind == "line" and self._toasts:
             await self._toasts.write_line(item.session, item.notice)
+        elif item.kind == "toast" and self._is_stop_on_screen(item, state):
+            await self.clear_toast(item.session)  # an earlier one would now mislead
         elif not (is_in_sight or self._is_on_screen(item, state)):
             await self._host.show(item.session, item.notice)
             shown.append(item.notice)
 
     def _is_on_screen(self, item: OutboxItem, state: LoopState) -> bool:
-        """Whether the screen makes a toast needless."""
-        if not self.screen:
-            return False
-        if item.notice.kind == STOP:  # the screen has that at once, and the transcript says why
-            return item.kind == "toast" and self.screen.shows(state)
-        return item.kind == "tick" and self.screen.replaces_notices(state)
+        """Whether the item is about the usual course of an iteration, and the screen shows that."""
+        return bool(item.kind == "tick" and self.screen and self.screen.replaces_notices(state))
+
+    def _is_stop_on_screen(self, item: OutboxItem, state: LoopState) -> bool:
+        """The screen shows a stop at once, and its line in the transcript says why."""
+        return bool(item.notice.kind == STOP and self.screen and self.screen.shows(state))
 
     async def show_news(self, session: str) -> None:
         """Sends a session's items, and takes a toast about a wait down when the wait is over."""

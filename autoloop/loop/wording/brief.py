@@ -36,7 +36,7 @@ class Brief:
         """Returns the line above the task."""
         return sentences.WORK
 
-    def earlier_attempt(self) -> str:
+    def earlier_attempt(self, share: float) -> str:
         """Returns what follows the task, if it has been tried before."""
         return ""
 

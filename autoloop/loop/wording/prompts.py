@@ -218,7 +218,7 @@ def _continuation(loop: Loop, inputs: PromptInputs, share: float) -> str:
 def _new_task(loop: Loop, inputs: PromptInputs, task_room: int, share: float) -> str:
     contract_room = int(_CONTRACT_ROOM * max(share, 0.5))
     task = _task(inputs.brief.heading(), loop, inputs, task_room, contract_room)
-    return joined(task, inputs.brief.earlier_attempt())
+    return joined(task, inputs.brief.earlier_attempt(share))
 
 
 def _task_again(loop: Loop, inputs: PromptInputs, task_room: int, share: float) -> str:

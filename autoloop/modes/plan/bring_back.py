@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from autoloop.core.attempt import Attempt, During, Span, Stretch, Taken
 from autoloop.core.commands import Verb
@@ -15,8 +16,9 @@ from autoloop.loop.database import Database
 from autoloop.loop.effects import LocalEffect
 from autoloop.loop.mode import TaskRestore
 from autoloop.loop.rules.decisions import Fate
-from autoloop.loop.state import LoopState
+from autoloop.loop.state import LoopState, file_of
 from autoloop.modes.plan import task_status, task_work, wording
+from autoloop.proof.output_files import OutputFiles
 from autoloop.workspace.attempts import position
 from autoloop.workspace.attempts.ownership import changed_paths, part_of
 from autoloop.workspace.checkpoints import apply_changes, compare, join_changes
@@ -97,12 +99,17 @@ def only_in(store: Store, spans: Sequence[Span], paths: Collection[str]) -> tupl
     return tuple((before, after) for before, after in parts if before != after)
 
 
-def patch_of(store: Store, spans: Sequence[Span]) -> str:
+def left_over_patch(change: Change, attempt: Attempt) -> tuple[str, str]:
+    """Returns the work that has not come back as a patch, and where the agent can read that."""
+    state = change.state
     try:
-        patches = [compare.patch(store, before, after) for before, after in spans]
-    except (AutoloopError, OSError):  # they have been pruned
-        return ""
-    return b"".join(patches).decode(errors="replace").rstrip("\n")
+        patches = [change.once(compare.patch, change.store, a, b) for a, b in attempt.left_over]
+    except (AutoloopError, OSError):  # its checkpoints have been pruned
+        return "", ""
+    patch = b"".join(patches).decode(errors="replace")
+    file = OutputFiles(file_of(state), Path(state.owner.directory)).write_patch(patch)
+    command = f"what `autoloop diff --task {attempt.earlier_handle}` prints"
+    return patch.rstrip("\n"), file or command
 
 
 def not_redone(store: Store, left_over: Sequence[Span], files: Collection[str]) -> tuple[Span, ...]:

@@ -116,6 +116,12 @@ class PlanMode(Mode):
         if not attempt:
             return Brief()
         plan = plan_edits.current(change)
+        left_over = ""
+        left_over_file = ""
+        if attempt.left_over and self.state.work.is_new and not change.is_preview:
+            from autoloop.modes.plan import bring_back
+
+            left_over, left_over_file = bring_back.left_over_patch(change, attempt)
         return wording.PlanBrief(
             file=self.state.loop.plan,
             attempt=attempt,
@@ -124,15 +130,9 @@ class PlanMode(Mode):
             others=self._tasks_around(plan, attempt.task.key),
             handoff=self.state.progress.handoff,
             undone=self.own.undone,
-            left_over=self._left_over(change, attempt),
+            left_over=left_over,
+            left_over_file=left_over_file,
         )
-
-    def _left_over(self, change: Change, attempt: Attempt) -> str:
-        if not attempt.left_over:
-            return ""
-        from autoloop.modes.plan import bring_back
-
-        return change.once(bring_back.patch_of, change.store, attempt.left_over)
 
     def decide(self, change: Change, turn: Turn, known: RuleInputs) -> Decision:
         state = self.state

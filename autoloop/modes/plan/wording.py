@@ -15,7 +15,9 @@ from autoloop.core.grounds import Grounds, count_endings
 from autoloop.core.loop import Loop
 from autoloop.core.message import offer
 from autoloop.core.notice import Level, Notice
+from autoloop.core.reply import MAX_QUESTION_LENGTH
 from autoloop.core.text import (
+    both_ends,
     clip,
     counted,
     lines_of,
@@ -116,8 +118,9 @@ class PlanBrief(Brief):
     others: Sequence[str]
     handoff: Sequence[str]
     undone: Sequence[str]
-    # The patch of the saved work that no longer fits into the files.
+    # The patch of the saved work that no longer fits into the files, and where all of it is.
     left_over: str = ""
+    left_over_file: str = ""
 
     def heading(self) -> str:
         return (
@@ -132,7 +135,7 @@ class PlanBrief(Brief):
             titled("What the plan says around its tasks:", clip(self.prose, _PROSE_ROOM)),
         )
 
-    def earlier_attempt(self) -> str:
+    def earlier_attempt(self, share: float) -> str:
         attempt = self.attempt
         where = "back in the files" if attempt.is_brought_back else "no longer in the files"
         if attempt.left_over:
@@ -141,10 +144,12 @@ class PlanBrief(Brief):
         if attempt.earlier_fate == Fate.DONE:
             said = "This task was done, and that work is in the files. The person has sent it back."
         elif attempt.earlier:
-            said = titled(f"{said} It ended so (data):", attempt.earlier)
+            ending = both_ends(attempt.earlier, int(MAX_QUESTION_LENGTH * max(share, 0.2)))
+            said = titled(f"{said} It ended so (data):", ending)
         elif not attempt.earlier_fate:
             return ""
-        return joined(said, titled(_LEFT_OVER, fitted(self.left_over, _LEFT_OVER_ROOM, clip)))
+        room = int(_LEFT_OVER_ROOM * share)
+        return joined(said, quote(_LEFT_OVER, self.left_over, room, self.left_over_file))
 
     def ending_rules(self, loop: Loop, room: int) -> list[str]:
         return [*super().ending_rules(loop, room), _RULES]
