@@ -163,7 +163,7 @@ def test_the_demo_really_fixes_its_project(home):
     assert re.search(r"Iteration 2/25 \(DONE refused.*test_wordstats.py:1\d: .*was changed", output)
     assert "Done at iteration 2/25. The agent promised DONE. Verified: " in output
     assert "After: Ran 3 tests: OK" in output
-    assert "**Done.** Verified: " in output.partition("# Loop 1: Done")[2]
+    assert "The work\n  Verified: " in output.partition("autoloop report shows this")[2]
     assert "autoloop history" not in output  # its record is thrown away
     (module,) = (home.folder / "tmp").glob("autoloop-demo-*/wordstats.py")
     assert "NotImplementedError" not in module.read_text()
@@ -175,7 +175,7 @@ def test_the_plan_demo_sets_one_task_aside(home):
     output = home.autoloop("demo", "plan").stdout
     assert """Task 2 "Upload the statistics to the team's server" is set aside""" in output
     assert "After: Ran 3 tests: OK" in output
-    tasks = output.partition("## Tasks")[2]
+    tasks = output.partition("\nTasks\n")[2]
     assert re.findall(r"done, (verified|nothing broke)", tasks) == [
         *("verified", "verified", "nothing broke")
     ]
