@@ -129,6 +129,8 @@ KINDS = {
     "table": (TABLE, "A1x A3 A2"),
     "tracked": (TRACKED, "1x 2 3"),
     "bold": (BOLD, "1 2"),
+    "wide list": ("## Steps\n1.  **Lex:** it\n2)  Parse\n3.  ✅ Print\n", "1 2 3x"),
+    "untitled": ("## Phase 1\n…\n## Phase 2 - done\n…\n## Phase 3:\n…\n", "1 2x 3"),
     "list": (LIST, "1x 2 3"),
     "yaml": (YAML, "1x 2 3"),
     "frontmatter": (FRONTMATTER, "index query"),
@@ -238,6 +240,11 @@ def test_a_section_is_done_only_if_it_says_so(title, done):
 def test_a_number_that_is_missing_is_named():
     plan = read("## Step 1: Lex\n## Then parse\n## Step 3: Print\n")
     assert plan.remarks == ("No task was found with the number 2.",)
+
+
+def test_a_table_of_tasks_with_no_status_is_named():
+    plan = read("| # | Task |\n|-|-|\n| 1 | Parse |\n\n- [x] Lex\n")
+    assert plan.remarks == ("Not read as tasks, for want of a status column: the table on line 1.",)
 
 
 def test_a_tick_among_pictures_is_a_picture():

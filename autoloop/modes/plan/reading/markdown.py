@@ -325,7 +325,7 @@ def _plan(
         title=next((line.words for line in outside if line.level == 1), ""),
         prose=prose_of(text, entries),
         entries=entries,
-        remarks=_remarks(outside),
+        remarks=_remarks(outside) + _remarks_on_tables(outside),
     )
 
 
@@ -454,6 +454,13 @@ def _remarks(outside: list[MarkdownLine]) -> list[str]:
     if len(left) > _MOST_NAMED:
         named += ", …"
     return [f"Not read as tasks: the boxes on {counted(len(left), 'line')} ({named})."]
+
+
+def _remarks_on_tables(outside: list[MarkdownLine]) -> list[str]:
+    tables = [header.number for header in outline.tables_without_status(outside)]
+    if not tables:
+        return []
+    return [f"Not read as tasks, for want of a status column: the table on line {names(tables)}."]
 
 
 def _is_open_box(line: MarkdownLine) -> bool:

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from itertools import pairwise
 
 from autoloop.core.text import one_line
 from autoloop.modes.plan.reading import words
@@ -347,6 +348,17 @@ def _rows(lines: list[MarkdownLine]) -> Iterator[RunItem]:
         if column is not None:
             yield from _table(header, names, rows, column)
             yield from (RunItem(Form.ROW, [row], "", "", row.words, None, header) for row in ragged)
+
+
+def tables_without_status(lines: list[MarkdownLine]) -> Iterator[MarkdownLine]:
+    """Yields the header of each table that has a column of tasks, and none in which to tick."""
+    for header, divider in pairwise(lines):
+        if not divider.is_quoted and _DIVIDER.fullmatch(divider.words):
+            names = [cell.text.strip("*_ ") for cell in _cells(header)]
+            if any(map(words.TASK.fullmatch, names)) and not any(
+                map(words.STATUS.fullmatch, names)
+            ):
+                yield header
 
 
 def _cells(line: MarkdownLine) -> list[TextEdit]:

@@ -13,20 +13,17 @@ from autoloop.modes.plan.reading import words
 from autoloop.modes.plan.reading.markdown_lines import BULLET, MarkdownLine
 from autoloop.modes.plan.reading.outline import Form, RunItem
 from autoloop.modes.plan.reading.words import State
-from autoloop.modes.plan.reading.written import TextEdit, WrittenTask, plain
+from autoloop.modes.plan.reading.written import TextEdit, WrittenTask, edited, plain
 
 _DONE = rf"(?i:{words.DONE.pattern})"
-# What says in a task's own line that it is done. "Detect DONE", "Show ✅ icons" and "(complete
-# rewrite)" do not.
-_TICK_BEFORE = r"(?:^|(?<=[:.] )|(?<=^[*-] )|(?<=^\*\*))[✅✔✓☑]\ufe0f?\s*"
-_TICK_AFTER = (
-    r"\s?(?:[-–—]\s)?[(\[]?(?<!^)(?<![:.] )(?<!^[*-] )(?<!^\*\*)"
-    rf"(?:[✅✔✓☑](?:\W*{_DONE}|(?!\W*[a-z])).*|\[[xX]\])$"
-)
+_TICK = re.compile(r"[✅✔✓☑]\ufe0f?\s*")
+# What says at the end of a title that the task is done: a tick with any note, or a word that
+# brackets or a dash set apart. "Detect DONE", "Show ✅ icons" and "(complete rewrite)" do not.
 _NOTE = r"(?:[^a-zA-Z]{0,20}|(?:\s(?:by|in|on|via)|(?<![a-zA-Z]))\s[^)\]]{1,40})"
-_WORD_AFTER = rf"\s?(?:[(\[（【]\**{_DONE}{_NOTE}[)\]）】]|[-–—]\s\**{_DONE})[\W\d]{{0,20}}$"
-_DONE_MARK = re.compile(f"{_TICK_AFTER}|{_TICK_BEFORE}|{_WORD_AFTER}")
-_DONE_MARK_AFTER = re.compile(f"{_TICK_AFTER}|{_WORD_AFTER}")
+_DONE_AT_END = re.compile(
+    rf"\s?(?:[-–—]\s)?[(\[]?(?:[✅✔✓☑](?:\W*{_DONE}|(?!\W*[a-z])).*|\[[xX]\])$"
+    rf"|\s?(?:[(\[（【]\**{_DONE}{_NOTE}[)\]）】]|[-–—]\s\**{_DONE})[\W\d]{{0,20}}$"
+)
 _SYMBOL = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
 _STRUCK = re.compile(r"~~")
 # A line such as `**Status:** in progress`. The group is the status.
@@ -50,18 +47,19 @@ def section_tasks(text: str, items: list[RunItem], echoes: list[RunItem]) -> lis
     symbols = (_SYMBOL.search(item.head.name) for item in items if item.form is Form.HEADING)
     pictures = {found[0] for found in symbols if found}
     has_pictures = len(pictures) > max(3, len(items) / 2)
-    marks = _DONE_MARK_AFTER if has_pictures else _DONE_MARK
-    return [_task(text, item, by_id.get(item.id, []), done_word, marks) for item in items]
+    return [_task(text, item, by_id.get(item.id, []), done_word, has_pictures) for item in items]
 
 
 def _task(
-    text: str, item: RunItem, echoes: list[RunItem], done_word: str, marks: re.Pattern[str]
+    text: str, item: RunItem, echoes: list[RunItem], done_word: str, has_pictures: bool
 ) -> WrittenTask:
     head = item.head
     # `unmark` takes back each thing that says "done" in so many words.
-    unmark = _done_marks(head, marks) if item.form is not Form.ROW else []
-    title = marks.sub("", item.title) if unmark else item.title
-    unmark += (edit for echo in echoes if not echo.status for edit in _done_marks(echo.head))
+    unmark = [] if item.form is Form.ROW else _done_marks(head, item.title, has_pictures)
+    title = _without(item.title, unmark, end=head.words_at + len(head.words))
+    unmark += (
+        edit for echo in echoes if not echo.status for edit in _done_marks(echo.head, echo.title)
+    )
     if item.form is not Form.HEADING or title.count("**") % 2:
         title = title.replace("**", "")
     boxes = [line.box for line in item.block if line.box and not line.box.is_optional]
@@ -113,9 +111,23 @@ def status_in(line: MarkdownLine) -> TextEdit | None:
     return TextEdit(line.words_at + found.start(1), line.words_at + found.end(1), found[1])
 
 
-def _done_marks(line: MarkdownLine, pattern: re.Pattern[str] = _DONE_MARK) -> list[TextEdit]:
-    """Returns the edits that take the marks of being done out of a heading or an item."""
-    marks = list(pattern.finditer(line.words))
+def _without(title: str, marks: list[TextEdit], *, end: int) -> str:
+    """Returns a title without the marks that are in it. `end` is where it ends in the plan."""
+    start = end - len(title)
+    within = (mark for mark in marks if mark.end > start)
+    return edited(
+        title, (TextEdit(max(mark.start - start, 0), mark.end - start, "") for mark in within)
+    )
+
+
+def _done_marks(line: MarkdownLine, title: str, has_pictures: bool = False) -> list[TextEdit]:
+    """Returns the edits that take the marks of being done out of a line that ends with `title`."""
+    sign, _ = words.split_sign(title)
+    title_at = len(line.words) - len(title)
+    marks = [] if has_pictures else list(_TICK.finditer(line.words, 0, title_at + len(sign)))
+    # With no title, as in "Phase 2 (done)", the mark follows the number.
+    after = title_at + len(sign) if _TICK.search(sign) else max(title_at - 3, 0)
+    marks += _DONE_AT_END.finditer(line.words, max(after, marks[-1].end() if marks else 0))
     if not marks and re.match(r"[\W\d]*~~|[^:]{0,20}:\W*~~", line.words):
         marks = list(_STRUCK.finditer(line.words))
     at = line.words_at
@@ -130,7 +142,7 @@ def _is_done_by_others(item: RunItem) -> bool:
             return True
         if "✅" in sign and re.fullmatch(rf"\w+ {_DONE}|{_DONE} \w+", name):  # "Already done"
             return True
-        if words.STAGE.match(name) and _done_marks(heading):
+        if words.STAGE.match(name) and _done_marks(heading, heading.words):
             return True
     steps = [line for line in item.block[1:] if line.is_item and not line.indent]
     return len(steps) > 1 and all(re.match(r"\d+\.\s*✅", line.words) for line in steps)

@@ -49,7 +49,7 @@ CRITERIA = _any_of(r"""
     驗收標準 成功标准 完成标准 完了条件 受け入れ 成功基準 완료.?(?:조건|기준) 성공.?기준""")
 # What says how to verify a section.
 CHECKS = _any_of("""
-    v[eé]rif* valida* accept* acei* crit[eéè]r* checkpoint success dod prüfung проверк* 验证
+    v[eé]rif* valida* accept* acei* crit[eéè]r* checkpoint success dod prüfung провер* 验证
     验收 検証 確認 검증""")
 TESTING = _any_of("""
     tests? testing checklist pruebas testes тест* чек_лист 测试 テスト 테스트 체크리스트""")
