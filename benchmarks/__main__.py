@@ -14,6 +14,7 @@ NAMES = (
     "hooks",
     "plans",
     "jobs",
+    "sandbox",
     "scores",
     "waits",
     "idle",

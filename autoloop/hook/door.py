@@ -23,24 +23,27 @@ def command_through_door(module: str) -> list[str]:
 
 
 def main() -> None:
+    # `signal` and `socket` would double the time that this takes to start.
+    import _signal  # type: ignore[import-not-found]
+    import _socket
     import marshal
-    import signal
-    import socket
+    import struct
 
     # A service outlasts these, so that it can still pause its loops.
-    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    with socket.socket(socket.AF_UNIX) as connection:
-        try:
-            connection.connect(os.environ[VARIABLE])
-        except OSError:
-            sys.exit("its run has ended")
-        socket.send_fds(connection, [b"."], [0, 1, 2])
-        connection.sendall(marshal.dumps((sys.argv[1:], os.getcwd(), dict(os.environ))))
-        # The service has the other end too, so this returns when it exits, even if the run is gone.
-        exit_code = connection.recv(1)
+    for number in (_signal.SIGINT, _signal.SIGHUP, _signal.SIGTERM):
+        _signal.signal(number, _signal.SIG_IGN)
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        connection.connect(os.environ[VARIABLE])
+    except OSError:
+        sys.exit("its run has ended")
+    streams = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("3i", 0, 1, 2))
+    connection.sendmsg([b"."], [streams])
+    connection.sendall(marshal.dumps((sys.argv[1:], os.getcwd(), dict(os.environ))))
+    # The service has the other end too, so this returns when it exits, even if the run is gone.
+    exit_code = connection.recv(1)
     if exit_code and exit_code[0] > 128:  # the host tells a killed service from a broken one
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), _signal.SIGKILL)
     sys.exit(exit_code[0] if exit_code else 1)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import one_line
@@ -13,6 +14,8 @@ from autoloop.hosts.hooks import prompt
 from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec
 from autoloop.system import sandbox
 from autoloop.system.jsonrpc import Json
+
+_TRIAL_SECONDS = 120
 
 
 class LaunchedCodex(AppServer, LaunchedHost):
@@ -26,6 +29,8 @@ class LaunchedCodex(AppServer, LaunchedHost):
     _turns_ended = 0
     # After an interrupt a session takes nothing from its queue, so the service can't wake it.
     _interrupted = ""
+    # The number of the request that `begin_trial` has sent.
+    _trial: int | None = None
 
     def on_event(self, method: str, params: Json) -> None:
         if method == "error" or method.startswith(("item/", "turn/")):
@@ -42,7 +47,27 @@ class LaunchedCodex(AppServer, LaunchedHost):
             self.is_idle = True
             self._turns_ended += 1
 
+    def begin_trial(self, directory: Path) -> None:
+        """Has it run one command meanwhile, since some systems allow no sandbox inside another."""
+        self._trial = self.request("command/exec", {"command": ["true"], "cwd": str(directory)})
+
+    def _refuse_if_trial_failed(self) -> None:
+        """Without this every command of the agent's would fail, and the loop only look stalled."""
+        if self._trial is None:
+            return
+        self.wait_until(lambda: self._trial in self.answers, _TRIAL_SECONDS)
+        answer = self.answers[self._trial]
+        ended = answer.get("result") or {"exitCode": 1, "stderr": answer["error"]["message"]}
+        if ended["exitCode"]:
+            said = one_line(ended["stderr"], 300)
+            raise UsageError(
+                f"Codex's own sandbox does not start inside autoloop's ({said}). "
+                'Leave out --sandbox, or write sandbox_mode = "danger-full-access" in '
+                f"{install.user_folder() / 'config.toml'}, which turns Codex's off everywhere."
+            )
+
     def vet(self) -> None:
+        self._refuse_if_trial_failed()
         login = self.call("account/read")
         if login["requiresOpenaiAuth"] and not login["account"]:
             raise AutoloopError("Codex is not logged in. Run: codex login")
@@ -90,6 +115,7 @@ class LaunchedCodex(AppServer, LaunchedHost):
         self.call("turn/start", threadId=self.session, input=parts, **more)
 
     def command(self, arguments: str) -> None:
+        self._refuse_if_trial_failed()
         self.say(f"$auto-loop {arguments}")
         self.wait_until(lambda: self._turns_ended)
 
@@ -115,24 +141,9 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedCodex]:
         if fix and spec.needs_plugin:
             raise AutoloopError(f"{problem} Fix: {fix}")
         if sandbox.current():
-            _refuse_if_no_command_runs(host, spec)
+            host.begin_trial(spec.directory)
         host.spec = spec
         yield host
-
-
-def _refuse_if_no_command_runs(host: AppServer, spec: LaunchSpec) -> None:
-    """Some systems allow no sandbox inside another, and the loop would only look stalled."""
-    try:
-        ended = host.call("command/exec", command=["true"], cwd=str(spec.directory))
-    except AutoloopError as error:
-        ended = {"exitCode": 1, "stderr": str(error)}
-    if ended["exitCode"]:
-        said = one_line(ended["stderr"], 300)
-        raise UsageError(
-            f"Codex's own sandbox does not start inside autoloop's ({said}). "
-            'Leave out --sandbox, or write sandbox_mode = "danger-full-access" in '
-            f"{install.user_folder() / 'config.toml'}, which turns Codex's off everywhere."
-        )
 
 
 def _call_line(item: Json) -> str:
