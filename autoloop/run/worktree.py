@@ -32,6 +32,8 @@ from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.paths import inside
 
 _SETUP_SECONDS = 3600
+# OpenCode 1 writes this file, and a sandbox writes it for either version.
+_HOSTS_IGNORES = f"{project.STATE_FOLDER}/.gitignore"
 
 
 def plan_for(root: Path, plan: str) -> str:
@@ -333,7 +335,9 @@ def _remove(state: LoopState, database: Database, tree: Worktree) -> str:
     except (AutoloopError, OSError) as error:
         return f"The worktree {root} is kept: {error}."
     folder = leftovers.folder_of(root, tree)
-    worth_naming = [file for file in files if not re.search(CACHE, file)]
+    worth_naming = [
+        file for file in files if not (re.search(CACHE, file) or file == _HOSTS_IGNORES)
+    ]
     if worth_naming:
         return f"Not committed, and saved from the worktree: {names(worth_naming)}. See {folder}"
     if folder.exists() and not tree.plan_loop:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.hook import door
 from autoloop.hosts import setup
 from autoloop.hosts.acp.agent import AgentSpec
 from autoloop.hosts.catalog import AGENT_VARIABLE, HOSTS, HostKind
@@ -21,8 +21,7 @@ from autoloop.system.json_process import JsonRpcProcess
 from autoloop.system.jsonrpc import Json
 from autoloop.system.process import having, stop_all, tree_of
 
-# With -P, no module in the project is taken for one of Python's or ours.
-_SERVICE = (sys.executable, "-P", "-m", "autoloop.hosts.acp.service")
+_SERVICE = door.service_command("autoloop.hosts.acp.service")
 
 
 class LaunchedAgent(JsonRpcProcess, LaunchedHost):
