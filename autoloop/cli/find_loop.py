@@ -83,7 +83,10 @@ def sandbox_of(state: LoopState | None) -> AbstractContextManager[object]:
         return nullcontext()
     from autoloop.run import sandbox
 
-    return sandbox.entered(Path(state.project), in_worktrees=bool(state.worktree))
+    subfolder = Path(state.owner.directory).relative_to(state.root)
+    return sandbox.entered(
+        Path(state.project), in_worktrees=bool(state.worktree), subfolder=subfolder
+    )
 
 
 def live_loops(loops: LoopStore, *, everywhere: bool = False) -> list[LoopState]:

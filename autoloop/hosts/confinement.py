@@ -109,17 +109,22 @@ def user_settings() -> Iterator[Path]:
         yield from files.settings
 
 
-def project_settings() -> Iterator[str]:
-    """Yields every host's settings in a project, by their paths from its root."""
-    for files in _files_by_host().values():
-        yield files.project_folder
-        yield from files.project_files
+def project_settings(subfolder: Path) -> list[str]:
+    """Returns every host's settings in a project, for a host that starts in this subfolder."""
+    hosts = _files_by_host().values()
+    names = [name for files in hosts for name in (files.project_folder, *files.project_files)]
+    return _on_the_way_to(subfolder, names)
 
 
-def placeholders() -> list[str]:
-    """Returns the folders that may be made in a project for no other reason than to be guarded."""
-    names = (files.project_folder for files in _files_by_host().values())
-    return [name for name in names if name != STATE_FOLDER]
+def placeholders(subfolder: Path) -> list[str]:
+    """Returns those of them that may be made for no other reason than to be guarded."""
+    names = [files.project_folder for files in _files_by_host().values()]
+    return _on_the_way_to(subfolder, [name for name in names if name != STATE_FOLDER])
+
+
+def _on_the_way_to(subfolder: Path, names: Sequence[str]) -> list[str]:
+    """Returns the paths from the root that these names have in a subfolder and in each above it."""
+    return [str(folder / name) for folder in (subfolder, *subfolder.parents) for name in names]
 
 
 def confined(host: str, command: Sequence[str], directory: Path) -> list[str]:
@@ -134,18 +139,21 @@ def confined(host: str, command: Sequence[str], directory: Path) -> list[str]:
     known = _files_by_host()
     files = known.get(host) or known.get(Path(command[0]).stem.removesuffix("-acp"))
     if files:
-        _prepare(files, current.tree_of(directory))
+        _prepare(files, current.tree_of(directory), directory)
         rules |= sandbox.rules_of(files.folders, Access.WRITE)
     return sandbox.confined(command, directory, rules)
 
 
-def _prepare(files: HostFiles, tree: Path | None) -> None:
+def _prepare(files: HostFiles, tree: Path | None, directory: Path) -> None:
     """Makes what the host could not make in the sandbox, and what is to be guarded there."""
     for folder in files.folders:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for path, text in files.permissions.items():
         _make_if_missing(path, text)
-    in_project = [tree / STATE_FOLDER, tree / files.project_folder] if tree else []
+    in_project = []
+    if tree and directory.is_relative_to(tree):  # a judge and a reviewer start elsewhere
+        own = _on_the_way_to(directory.relative_to(tree), [files.project_folder])
+        in_project = [tree / name for name in (STATE_FOLDER, *own)]
     for folder in in_project:
         _make_if_missing(folder, None)  # git does not see an empty folder
     if files.project_folder == STATE_FOLDER:

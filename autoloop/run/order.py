@@ -51,7 +51,8 @@ def carry_out(
 
     tree = order.worktree
     project = Path(tree.project) if tree else order.root
-    with sandbox.entered(project, in_worktrees=bool(tree)) as variables:
+    subfolder = order.spec.directory.relative_to(project)
+    with sandbox.entered(project, in_worktrees=bool(tree), subfolder=subfolder) as variables:
         observer.notice(Notice(sandbox.announcement()))
         spec = replace(order.spec, environment={**order.spec.environment, **variables})
         try:

@@ -35,10 +35,12 @@ _MACOS_FIX = "sandbox-exec does not work inside another sandbox. Start from a pl
 
 
 @contextmanager
-def entered(root: Path, *, in_worktrees: bool) -> Iterator[dict[str, str]]:
+def entered(
+    root: Path, *, in_worktrees: bool, subfolder: Path = Path()
+) -> Iterator[dict[str, str]]:
     """Confines all that this process starts for the project meanwhile, or raises with the fix.
 
-    It gives the variables that a host has to have.
+    It gives the variables that a host has to have. `subfolder` is where in the project that starts.
     """
     program = _program()
     if not in_worktrees and Path.home().resolve().is_relative_to(root):
@@ -62,8 +64,8 @@ def entered(root: Path, *, in_worktrees: bool) -> Iterator[dict[str, str]]:
                 project=str(root),
                 worktrees=str(worktrees.folder_for(root)) if in_worktrees else "",
                 rules=rules,
-                project_settings=list(confinement.project_settings()),
-                placeholders=confinement.placeholders(),
+                project_settings=confinement.project_settings(subfolder),
+                placeholders=confinement.placeholders(subfolder),
                 added=added,
                 own_folder=str(own),
             )

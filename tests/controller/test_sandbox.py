@@ -72,8 +72,8 @@ def test_a_tui_does_not_resume_it(paused):
 
 
 def test_a_terminal_does_not_resume_it_through_a_tui(paused, autoloop):
-    paused.send()
-    assert "autoloop run --resume" in autoloop("resume", code=1)
+    paused.controller.loops.database.add_listener(paused.owner.host, paused.owner)
+    assert "runs in a sandbox" in autoloop("resume", code=1)
     assert not paused.loop.active
 
 

@@ -105,6 +105,12 @@ def test_settings_and_hooks_that_are_not_there_cannot_be_made(home, root):
     assert git(root, "status", "--porcelain") == ""
 
 
+def test_the_settings_in_the_subfolder_where_the_host_starts_are_guarded_too(root):
+    paths = [write(root / name) for name in ("web/app/.claude/x", "web/opencode.json", "web/code")]
+    with entered(root, in_worktrees=False, subfolder=Path("web/app")):
+        assert changed(paths, root) == [root / "web/code"]
+
+
 def test_a_placeholder_is_not_in_gits_way(root):
     write(root / "scrap")
     with entered(root, in_worktrees=False):
