@@ -182,7 +182,7 @@ def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
     dice = random.Random(1)
     flags = ("--plan=PLAN.md", "--jobs=2", "--debounce=0", "--tokens=300")
     said = project.autoloop("run", *flags, code=3).stdout
-    assert "max-tokens" in said
+    assert "The token budget is used" in said
     assert said.count('Started "') == 1
     assert PlanState.of(loops(project)[0]).done < 5
     for end in ("interrupt", "kill"):
