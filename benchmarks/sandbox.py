@@ -1,16 +1,23 @@
-"""What `--sandbox` adds to a run's start and to a turn."""
+"""What `--sandbox` adds to a run's start, to a turn and to each program that is started."""
 
 from __future__ import annotations
 
+import os
+import resource
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
+from unittest import mock
 
 from autoloop.demo.model import Request
 from autoloop.demo.reply import Reply
-from benchmarks.common import figure, project_on
+from autoloop.run.sandbox import entered
+from autoloop.system import command, folders
+from benchmarks.common import figure, project_on, scratch
 from tests.hosts.world import WORK, Project
+from tests.support import new_repository
 
 HOSTS = {"OpenCode 1": 1, "OpenCode 2": 2, "Claude Code": "claude", "Codex": "codex"}
 RUNS = 7
@@ -48,7 +55,43 @@ def time_run(project: Project, *flags: str) -> Timing:
     return Timing(turns_began[0] - began, median(turns))
 
 
+def cpu_milliseconds(work: Callable[[], object]) -> float:
+    """The median, with that of the processes that it starts. Other load changes it little."""
+
+    def so_far() -> float:
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.process_time() + children.ru_utime + children.ru_stime
+
+    times = []
+    for _ in range(20):
+        before = so_far()
+        work()
+        times.append(so_far() - before)
+    return median(times) * 1000
+
+
+def show_own_costs() -> None:
+    with scratch() as (home, _):
+        variables = {"HOME": str(home), "PATH": os.environ["PATH"]}
+        with mock.patch.dict(os.environ, variables, clear=True):
+            folders.state_folder().mkdir(parents=True)
+            root = new_repository(home / "project")
+
+            def set_up() -> None:
+                with entered(root, in_worktrees=False):
+                    pass
+
+            def run_a_check() -> None:
+                command.run("true", command.CommandOptions(root, 60), apart=False)
+
+            print(f"\nSetting a sandbox up takes {cpu_milliseconds(set_up):.0f} ms of CPU")
+            plain = cpu_milliseconds(run_a_check)
+            with entered(root, in_worktrees=False):
+                print(f"Each program takes {cpu_milliseconds(run_a_check) - plain:.0f} ms more")
+
+
 def measure() -> list[bool]:
+    show_own_costs()
     verdicts = []
     for title, host in HOSTS.items():
         with project_on(host) as project:
