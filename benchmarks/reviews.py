@@ -37,7 +37,10 @@ def seconds_of_reviews(clone: Path, host: int | str) -> list[float]:
         for number in range(_TASKS):
             project.script(shell(f"echo {number} >> notes.txt"), DONE)
         project.model.otherwise = PASS
-        project.autoloop("run", "--plan=PLAN.md", "--review", "--debounce=0")
+        with project.running("--plan=PLAN.md", "--review", "--debounce=0") as run:
+            printed, _ = run.communicate()
+        if run.returncode:
+            sys.exit(printed)
         accounts = project.database.tasks(project.state().id)
         return [review.seconds for account in accounts for review in account.reviews]
 

@@ -34,7 +34,8 @@ from autoloop.system.command import CalledOffError
 from autoloop.system.masking import masked
 
 if TYPE_CHECKING:  # a loop with no review never loads these
-    from autoloop.proof.review import ReviewBrief, ReviewCopy
+    from autoloop.proof.review.copy import ReviewCopy
+    from autoloop.proof.review.prompt import ReviewBrief
 
 # A review may take as long as so many checks, since it may run some itself.
 _CHECKS_LONG = 3
@@ -188,7 +189,8 @@ def known_of(state: LoopState) -> Reviewed:
 
 def ask(change: Change, turn: Turn) -> AskReviewer | Later:
     """Returns the effect that has the claim of this turn reviewed."""
-    from autoloop.proof.review import ReviewBrief, ReviewCopy
+    from autoloop.proof.review.copy import ReviewCopy
+    from autoloop.proof.review.prompt import ReviewBrief
 
     state = change.state
     own = state.reviewing

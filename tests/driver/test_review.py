@@ -13,6 +13,8 @@ from tests.controller.test_doubts import TESTS, UNITTEST, WRONG
 from tests.hosts.world import shell
 from tests.support import DONE, PASS, UNSURE, fail, git
 
+pytestmark = pytest.mark.slow
+
 START = '"Greet in two languages" --debounce 0 --review'
 GREET = (shell("echo hello > greet.txt"), f"Both are in.\n\n{DONE}")
 MEND = (shell("echo hallo >> greet.txt"), DONE)
@@ -170,6 +172,19 @@ def test_the_reviewer_decides_on_a_test_that_the_agent_stands_by(project, sessio
     assert not (state.ending.grounds and state.ending.grounds.is_verified)
 
 
+def test_a_check_that_comes_last_still_runs_once_the_reviewer_has_agreed(project, session):
+    unittest = UNITTEST.removeprefix("--check ")
+    checks = f"checks:\n  - command: {unittest}\n  - command: exit 7\n    review: true\n"
+    goal = f"---\n{checks}---\nMend the area\n"
+    commit(project, test_shapes_dot_py=TESTS, shapes_dot_py=WRONG, goal_dot_md=goal)
+    project.script(shell("sed -i s/169/26/ test_shapes.py"), DONE, f"It was a typo.\n\n{DONE}")
+    project.model.reviews += [PASS]
+    session.start("--file goal.md --max 1 --debounce 0 --review")
+    state = session.stopped("max-iterations")
+    assert verdicts(state.reviewing.log) == ["pass"]
+    assert [result.failure for result in state.proof.results] == ["", "exit 7"]
+
+
 def test_a_limit_is_waited_out_and_a_lost_login_calls_the_person(project, session):
     project.script(*GREET)
     limit = Reply("Slow down", status=429, headers={"retry-after": "1"})
@@ -263,7 +278,7 @@ def test_the_report_gives_each_verdict_with_its_cost_and_the_remarks(project, se
     (block,) = wording.blocks(report.facts, report.mode)
     listed = {listing.title: listing.items for listing in block.listings}
     assert re.fullmatch(r"Sent back \(.*110 tokens, under \$0.01\). German.*", listed["Review"][0])
-    assert listed["The reviewer remarks"][0].startswith("A dull name")
+    assert listed["The reviewing model remarks"][0].startswith("A dull name")
 
 
 def test_a_pass_holds_while_the_files_stay_the_same(project, session):

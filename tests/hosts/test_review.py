@@ -68,7 +68,8 @@ def commit_all(project):
     git(project.folder, "commit", "--allow-empty", "-qm", "Start")
 
 
-@on(STAND_IN, on_demand=EVERY_HOST)
+@pytest.mark.on_demand
+@on(STAND_IN, *EVERY_HOST)
 def test_each_job_is_reviewed_before_it_lands(project):
     def answer(request):
         name = re.search(r"T\d Count (\w+)", request.text)[1]
@@ -125,6 +126,21 @@ def test_a_reviewers_limit_is_waited_out(project, session):
     session.stopped("done")
     assert "the reviewer" in project.notice("rate limit")
     assert len(project.requests) == 2
+
+
+@pytest.mark.on_demand
+@on(CLAUDE)
+def test_on_claude_code_it_runs_only_what_the_loop_may_run(own_project):
+    project = own_project
+    project.home.settings.write_text('{"permissions": {"defaultMode": "default"}}')
+    (project.folder / ".claude").mkdir()
+    rules = '{"permissions": {"allow": ["Bash(touch listed)"]}}'
+    (project.folder / ".claude/settings.local.json").write_text(rules)
+    project.script(shell("ls"), DONE)
+    project.model.reviews += [shell("touch listed"), shell("touch other"), shell("ls"), PASS]
+    project.autoloop("run", "--review", "Look")
+    *_, result = (one for one in reviews(project)[-1].body["messages"] if one["role"] == "user")
+    assert result["content"][0]["content"].split() == ["listed"]
 
 
 # A rule of the project's own that forbids `touch mine`, in each host's file for that.

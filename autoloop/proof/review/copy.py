@@ -14,7 +14,7 @@ from autoloop.core.text import clip
 from autoloop.proof.claim_guard import ClaimGuard
 from autoloop.proof.replay.scratch import Layer, ScratchCopy
 from autoloop.proof.review.prompt import ReviewBrief
-from autoloop.system.command import CommandOptions
+from autoloop.system.command import CommandOptions, end_leftovers
 from autoloop.workspace import project
 from autoloop.workspace.byproducts import no_work
 from autoloop.workspace.checkpoints import compare, held_files, take
@@ -71,6 +71,7 @@ class ReviewCopy:
         store = self.guard.store
         if not self.guard.origin:
             raise AutoloopError("With no checkpoints there is no diff to review.")
+        end_leftovers(self.token)  # such as the reviewer of a service that was killed
         now = self.files_now()
         start, _ = self.guard.start_with_persons_edits()
         # The state files have the agent's lists, and would make the copy look like a running loop.

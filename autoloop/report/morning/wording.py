@@ -156,7 +156,7 @@ def _listings_of_reviews(facts: Facts, task: str | None) -> list[Listing]:
     remarks = (one_line(remark, 1000) for review in reviews for remark in review["remarks"])
     return [
         Listing("Review", verdicts, False),
-        Listing("The reviewer remarks", list(dict.fromkeys(remarks))),
+        Listing("The reviewing model remarks", list(dict.fromkeys(remarks))),
     ]
 
 
