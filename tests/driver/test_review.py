@@ -44,6 +44,19 @@ def test_with_no_flag_there_is_no_review(project, session):
     assert len(project.model.requests) == 2
 
 
+def test_a_plans_start_suggests_it_and_set_turns_it_on(project, session):
+    commit(project, PLAN_dot_md="- [ ] T1 Greet\n")
+    gate = project.gate()
+    project.script(shell("echo hello > greet.txt", gate=gate), DONE)
+    project.model.reviews += [PASS]
+    session.start("--plan PLAN.md --debounce 0")
+    assert "review each task: /auto-loop set --review" in project.notice("Started")
+    session.control("set --review")
+    gate.set()
+    session.stopped("done")
+    assert len(reviews(project)) == 1
+
+
 def test_the_reviewer_works_in_a_copy_and_knows_only_what_it_is_given(project, session):
     project.script(shell("echo hello > greet.txt", "My own thoughts."), *GREET[1:])
     look = shell("cat greet.txt; touch scribble; ls -A . .opencode; pwd")
