@@ -8,7 +8,7 @@ from autoloop.core.arguments import Control, parse, unparse
 from autoloop.core.commands import Verb
 from autoloop.modes.plan import task_status
 from tests.controller.test_plans import begin, dirt, do, read, subjects, ticks
-from tests.support import edit, git
+from tests.support import DONE, edit, git
 
 LOOSE = "- [ ] T1 Cart\n- [ ] T2 Till\n- [ ] T3 Manual\n"
 QUESTION = "Which bank?\n\n1. The old one\n2. The new one\n3. Both"
@@ -154,6 +154,14 @@ def test_an_ended_loop_is_not_resumed_through_a_host_that_could_not_be_woken(cha
     loops.database.add_listener(chat.owner.host, chat.owner)
     loops.amend(chat.state.id, lambda state: setattr(state.delivery, "transcript", "a.jsonl"))
     assert "autoloop run --resume" in autoloop("resume", "--task", "T1", "Round", code=1)
+
+
+def test_accepting_one_task_that_needs_no_change_ticks_no_other(chat):
+    begin(chat, plan="- [ ] T1 Cart\n- [ ] T2 Till\n")
+    while chat.reply(DONE, changed_files=False):
+        pass
+    chat.command("resume --task t2 --accept")
+    assert statuses(chat) == ["unchanged", "done"]
 
 
 def test_a_task_with_no_id_keeps_its_past_when_it_is_reworded(chat, autoloop):

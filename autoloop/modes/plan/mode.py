@@ -263,11 +263,13 @@ class PlanMode(Mode):
         own = self.own
         is_at_end = self.state.loop.reason == Reason.SET_ASIDE
         retries = not request.task and bool(request.note or (is_at_end and not request.accept))
+        named = self.vet_resume(change.database, request) if request.task else ""
 
         def answered(parked: Parked) -> Parked:
-            if request.accept and parked.fate is Fate.UNCHANGED:
+            is_agreed = request.accept and named in ("", parked.name)
+            if is_agreed and parked.fate is Fate.UNCHANGED:
                 return replace(parked, is_accepted=True)
-            if request.accept and parked.objection and request.task in ("", parked.name):
+            if is_agreed and parked.objection:
                 return replace(parked, is_retried=True, is_overruled=True)
             if retries and parked.fate is not Fate.DROPPED:
                 return replace(parked, is_retried=True)

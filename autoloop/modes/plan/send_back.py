@@ -61,7 +61,7 @@ def take_up(change: Change, request: Control) -> None:
     if not parked and found.status in _TICKED:
         parked = Parked(found.task, Fate.DONE, found.detail, found.handle)
     if parked:
-        own.parked += (replace(parked, is_retried=True, is_accepted=False),)
+        own.parked += (replace(parked, is_retried=not parked.is_accepted),)
     pass_on_notes(state)
     if found.status in _TICKED:
         _untick(change)

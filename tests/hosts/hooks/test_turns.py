@@ -133,7 +133,7 @@ def test_a_host_that_is_killed_leaves_the_loop_paused_for_the_next(project, sess
 
     again = project.session(resume=session.id)
     again.say("What is the capital of France?")
-    again.line("(host-restarted)")
+    again.line("The host stopped")
     project.notice("still paused")
     again.start("resume")
     assert again.stopped("done").loop.completed == ("lexer",)
