@@ -474,10 +474,12 @@ def no_listener(request: Control) -> str:
         command = offer(Verb.RESUME, "--task") + f" {request.task} --loop {request.loop}"
     if request.note:
         command += f" -- {shlex.quote(request.note)}"
+    stays = "as it is" if request.task else "paused"
+    words = f"resume --task {request.task}" if request.task else "resume"
     return (
-        "No agent is listening in this project, so the loop stays as it is. Type "
+        f"No agent is listening in this project, so the loop stays {stays}. Type "
         + AUTO_LOOP
-        + " resume in the agent, or run: "
+        + f" {words} in the agent, or run: "
         + command
     )
 
