@@ -75,24 +75,38 @@ def dead_proxy():
 
 
 @pytest.fixture(scope="session")
-def shared_homes(tmp_path_factory, dead_proxy):
-    """One running server for each version, started when a test first needs it."""
+def shared_server():
+    """Holds the OpenCode that a stretch of tests shares. It is ended after them, as it is never
+    quite idle.
+    """
+    with ExitStack() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_homes(tmp_path_factory, dead_proxy, shared_server):
+    """One home for each host, with autoloop installed, and for OpenCode a server running."""
 
     @functools.cache
+    def installed_home(host, program):
+        return new_home(tmp_path_factory.mktemp("home"), host, program, dead_proxy).installed()
+
     def shared_home(host, program):
-        home = new_home(tmp_path_factory.mktemp("home"), host, program, dead_proxy)
-        home.installed()
-        if host in where.OPENCODE:
-            servers.enter_context(home.serving())
+        home = installed_home(host, program)
+        if not home.server:
+            shared_server.close()
+            if host in where.OPENCODE:
+                shared_server.enter_context(home.serving())
         return home
 
-    with ExitStack() as servers:
-        yield shared_home
+    return shared_home
 
 
 @pytest.fixture
-def home(request, tmp_path, host, program, dead_proxy):
+def home(request, tmp_path, host, program, dead_proxy, shared_server):
     """A home of its own, with nothing installed and no host running."""
+    if "shared_homes" not in request.fixturenames:
+        shared_server.close()
     if host == where.MEMORY:
         return request.getfixturevalue("memory_home")
     return new_home(tmp_path / "own home", host, program, dead_proxy)
