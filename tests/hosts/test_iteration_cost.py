@@ -5,7 +5,7 @@ import json
 import pytest
 
 from autoloop.demo.reply import Reply
-from tests.hosts.where import CLAUDE, on
+from tests.hosts.where import CLAUDE, on, variant_on_demand
 from tests.hosts.world import shell
 
 TURNS = 5
@@ -22,7 +22,9 @@ def costs_of_equal_turns(project, *flags):
 
 
 @on(CLAUDE)
-@pytest.mark.parametrize("flags", [(), ("--fresh",)], ids=["one session", "fresh"])
+@pytest.mark.parametrize(
+    "flags", [variant_on_demand(()), ("--fresh",)], ids=["one session", "fresh"]
+)
 def test_equal_turns_are_booked_at_the_same_cost(project, flags):
     costs, total = costs_of_equal_turns(project, *flags)
     assert total > 1

@@ -13,7 +13,7 @@ import pytest
 from autoloop.demo.reply import Reply, usage_limit
 from autoloop.system.process import tree_of
 from tests.hosts.conftest import fetched, new_home
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, STAND_IN, V1, V2, on
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, STAND_IN, V1, V2, on, variant_on_demand
 from tests.hosts.world import FINISH, shell
 from tests.support import DONE, until
 
@@ -126,7 +126,7 @@ def test_a_shell_job_that_the_host_does_not_list_is_waited_for(project, session)
 
 
 @on(CODEX)
-@pytest.mark.parametrize("during", ["wait", "request"])
+@pytest.mark.parametrize("during", ["wait", variant_on_demand("request")])
 def test_an_engine_that_is_killed_while_no_hook_will_come_is_replaced(project, during):
     slow = Reply("Never seen.", gate=project.gate())
     project.script(*(project.failing("Down", 503) if during == "wait" else [slow]))
@@ -192,7 +192,7 @@ def test_a_full_disk_is_said_under_run(project):
 @pytest.mark.parametrize(
     ("host", "version", "gap"),
     [
-        (V2, "2.1.2", "--judge"),
+        variant_on_demand(V2, "2.1.2", "--judge"),
         (CODEX, "0.152.0", "summary"),
     ],
 )

@@ -10,13 +10,15 @@ import pytest
 from autoloop.demo.reply import Reply
 from autoloop.hosts.opencode.launch import OpenCodeServer
 from autoloop.system.process import stop_tree
-from tests.hosts.where import V1, V2, on
+from tests.hosts.where import V1, V2, on, variant_on_demand
 from tests.hosts.world import FINISH
 from tests.support import DONE, until
 
 
 @on(V1)
-@pytest.mark.parametrize("words", [["--command", "auto-loop", "Fix it"], ["/auto-loop Fix it"]])
+@pytest.mark.parametrize(
+    "words", [["--command", "auto-loop", "Fix it"], variant_on_demand(["/auto-loop Fix it"])]
+)
 def test_opencode_run_starts_no_loop_and_points_to_autoloop_run(own_project, words):
     project = own_project
     home = own_project.home

@@ -11,7 +11,7 @@ import pytest
 
 from tests.hosts.conftest import NO_FILE_INDEX, SHORT_LIFE
 from tests.hosts.screen import tui
-from tests.hosts.where import OPENCODE, V1, V2, on
+from tests.hosts.where import OPENCODE, V1, V2, on, variant_on_demand
 from tests.hosts.world import FINISH
 from tests.support import REPOSITORY, edit, git, new_repository
 
@@ -72,7 +72,7 @@ def test_the_loop_runs_to_done_in_the_tui_and_under_run(packaged, own_project):
     "variable",
     [
         pytest.param("OPENCODE_CONFIG_DIR", marks=on(V1)),
-        pytest.param("XDG_CONFIG_HOME", marks=on(V2)),
+        variant_on_demand("XDG_CONFIG_HOME"),
         pytest.param("--project", marks=on(V2)),
     ],
 )

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.hosts.where import V2, on
 from tests.hosts.world import FINISH
 
@@ -16,6 +18,7 @@ export default { id: "slow", setup() {} }
 """
 
 
+@pytest.mark.on_demand
 @on(V2)
 def test_a_fallbacks_host_whose_plugins_are_slow_to_start_is_waited_for(own_project, tmp_path):
     mark = tmp_path / "was slow"

@@ -9,7 +9,17 @@ import pytest
 
 from autoloop.demo.reply import Reply
 from tests.hosts.screen import terminal
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, STAND_IN, V2, on
+from tests.hosts.where import (
+    CLAUDE,
+    CODEX,
+    EVERY_HOST,
+    HOOK_HOSTS,
+    MEMORY,
+    STAND_IN,
+    V2,
+    on,
+    variant_on_demand,
+)
 from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
 from tests.support import DONE, is_gone, until
 
@@ -136,7 +146,7 @@ def test_nothing_that_a_run_started_outlives_it(project, mark, end):
 
 @on(*HOOK_HOSTS, on_demand=EVERY_HOST)
 @pytest.mark.parametrize(
-    "command", [pytest.param(ASK, marks=on(CODEX)), pytest.param(FORBIDDEN, marks=on(CLAUDE))]
+    "command", [variant_on_demand(ASK), pytest.param(FORBIDDEN, marks=on(CLAUDE))]
 )
 def test_a_run_whose_calls_are_all_refused_pauses_early(project, command):
     for number in range(5):

@@ -4,7 +4,7 @@ import pytest
 
 from autoloop.demo.reply import Reply
 from tests.hosts.screen import ENTER, tui
-from tests.hosts.where import OPENCODE, V1, V2, on
+from tests.hosts.where import OPENCODE, V1, V2, on, variant_on_demand
 from tests.hosts.world import ASK, FINISH, shell
 from tests.support import DONE, edit, until
 
@@ -15,7 +15,9 @@ NARROW = (24, 80)
 @on(*OPENCODE)
 def test_a_loop_from_start_to_cancel_with_its_panel_footer_and_dialogs(own_project):
     project = own_project
+    # Both plugins are loaded, and only one of them may act.
     project.autoloop("install")
+    project.autoloop("install", "--project")
     stuck = Reply("Never seen.", gate=project.gate())
     gate = project.gate()
     project.script("## Next Steps\n- [ ] add <b>login</b>", shell(ASK, gate=gate), stuck, stuck)
@@ -76,7 +78,8 @@ def test_a_loop_from_start_to_cancel_with_its_panel_footer_and_dialogs(own_proje
         screen.shows("half a thought")
 
 
-@on(V1, on_demand=OPENCODE)
+@pytest.mark.on_demand
+@on(*OPENCODE)
 def test_both_scopes_give_one_continuation_a_turn(own_project):
     project = own_project
     project.autoloop("install")
@@ -117,7 +120,7 @@ def test_quitting_pauses_and_the_next_start_says_so(own_project):
         screen.shows("autoloop: Done at iteration 1/25")
 
 
-@pytest.mark.parametrize(("host", "fault"), [(V1, "missing"), (V2, "broken")])
+@pytest.mark.parametrize(("host", "fault"), [variant_on_demand(V1, "missing"), (V2, "broken")])
 def test_a_missing_or_broken_autoloop_says_so_and_spares_the_session(own_project, fault):
     project = own_project
     project.autoloop("install")
@@ -135,7 +138,8 @@ def test_a_missing_or_broken_autoloop_says_so_and_spares_the_session(own_project
         assert len(project.requests) == 1
 
 
-@on(V2, on_demand=OPENCODE)
+@pytest.mark.on_demand
+@on(*OPENCODE)
 def test_no_toast_outlives_the_wait_that_it_tells_of(own_project):
     project = own_project
     project.autoloop("install")

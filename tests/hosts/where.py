@@ -3,6 +3,7 @@
 It runs on the first ones in every full run. It holds on the `on_demand` ones too, but there it
 adds too little to the other cases for its time, so it runs only when its file is named.
 A case of a parametrized scenario may have fewer hosts: `pytest.param("a", marks=on(CLAUDE))`.
+A variant whose sibling runs in every full run may be left out of it: `variant_on_demand("b")`.
 A scenario that names no host runs on both versions of OpenCode.
 """
 
@@ -21,8 +22,11 @@ EVERY_HOST = (*OPENCODE, *HOOK_HOSTS)
 
 
 def on(host, *more_hosts, on_demand=()):
-    """It takes at least one host, so that no scenario is left out of the full run."""
     return pytest.mark.on(hosts=(host, *more_hosts), on_demand=on_demand)
+
+
+def variant_on_demand(*values):
+    return pytest.param(*values, marks=pytest.mark.on_demand)
 
 
 def parametrize_by_host(metafunc):

@@ -93,6 +93,7 @@ def test_codex_acp(project):
     )
 
 
+@pytest.mark.on_demand
 @pytest.mark.parametrize("host", ["kimi"])
 def test_allow_covers_a_subagents_command_and_no_edit_that_it_asks_about(project):
     session = project.session()

@@ -10,7 +10,7 @@ import pytest
 from autoloop.demo.reply import Reply, usage_limit
 from tests.hosts.hooks.world import change_json
 from tests.hosts.screen import ESC, terminal
-from tests.hosts.where import CLAUDE, CODEX, HOOK_HOSTS, on
+from tests.hosts.where import CLAUDE, CODEX, HOOK_HOSTS, on, variant_on_demand
 from tests.hosts.world import FINISH, WORK
 from tests.support import ruling, until
 
@@ -70,7 +70,7 @@ def test_with_auto_continue_off_the_person_is_told_to_close_the_menu(own_project
 
 
 @on(CLAUDE)
-@pytest.mark.parametrize("login", ["token", "helper"])
+@pytest.mark.parametrize("login", ["token", variant_on_demand("helper")])
 def test_the_judge_logs_in_as_the_session_does(own_project, login):
     project = own_project
     environment = own_project.home.environment

@@ -158,7 +158,7 @@ def test_a_plugin_folder_works_with_plugin_dir_and_overwrites_nothing(own_projec
     assert len(project.requests) == 3
 
 
-@on(*HOOK_HOSTS)
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_session(project):
     project.script(shell(ASK), "## Completed\n- [x] a", Reply("Never seen.", gate=project.gate()))
     (project.folder / "opencode.json").write_text("marzipan")  # the task names it with an @
