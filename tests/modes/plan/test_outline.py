@@ -379,3 +379,62 @@ def test_subtasks_are_ticked_with_their_task_but_for_those_put_off():
 def test_an_open_part_under_a_ticked_task_is_named_unless_it_is_optional():
     plan = read("- [x] 1. Lex\n  - [ ] 1.1 Signs\n- [x] 2. Parse\n  - [ ]* 2.1 Fuzz\n")
     assert plan.remarks == ("Ticked, and so not run, but with an open part: 1.",)
+
+
+def test_steps_that_count_on_through_the_phases_are_the_tasks():
+    plan = read(
+        "# Phase 1: Store\n## 1. Tables ✅\nTwo.\n## 2. Index\nOne.\n"
+        "# Phase 2: Screen\n## 3. List\nPaged.\n## 4. Form\nShort.\n"
+    )
+    assert [task.id for task in plan.tasks] == ["1", "2", "3", "4"]
+    assert plan.next().title == "Index"
+
+
+@pytest.mark.parametrize(
+    "mark", ["(COMPLETED - May 2031)", "(done: see the log)", "[Done, mostly]"]
+)
+def test_a_note_after_the_word_for_done_leaves_the_task_done(mark):
+    plan = read(f"## Phase 1: Store {mark}\nTables.\n## Phase 2: Screen\nForms.\n")
+    assert [task.done for task in plan.tasks] == [True, False]
+
+
+THREE_STEPS = "## Step 1: Store\nTables.\n{}## Step 2: Screen\nForms.\n## Step 3: Ship\nA tag.\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("## Order\n1. Persistence ✅\n2. Looks\n" + THREE_STEPS.format(""), 2),
+        (THREE_STEPS.format("1. **[x] Users**\n2. Orders\n"), 3),
+        (THREE_STEPS.format("").replace("Store", "Store (finished last week)"), 1),
+    ],
+)
+def test_a_tick_that_makes_no_task_done_is_named(text, line):
+    assert f"the tick of no task: 1 line ({line})" in " ".join(read(text).remarks)
+
+
+def test_a_tick_within_a_task_that_is_done_is_not_named():
+    text = THREE_STEPS.format("1. Users ✅\n2. Orders\n").replace("Store", "Store ✅")
+    assert not read(text).remarks
+
+
+def test_boxes_that_may_only_check_the_others_are_named():
+    plan = read("## Bugs\n- [ ] Fix the total\n## Review checklist\n- [ ] No print is left\n")
+    assert plan.remarks == ('Also read as tasks: the boxes under "Review checklist".',)
+
+
+def test_chapters_are_no_tasks_at_any_depth():
+    text = "## Plan\n### 1. Goal\nA shop.\n### 2. Tools\nPython.\n### 3. Steps\n- Cart\n- Till\n"
+    with pytest.raises(StateFileError, match="there is no task"):
+        read(text)
+
+
+def test_a_status_of_ready_is_named_since_it_may_mean_finished():
+    plan = read(json.dumps([{"title": "Cart", "status": "ready"}]))
+    assert plan.remarks == ('Not understood as a status, and so taken as open: "ready".',)
+
+
+def test_a_task_id_is_an_id():
+    cart = {"task_id": "A-1", "title": "Cart", "status": "pending"}
+    till = {"task_id": "A-2", "title": "Till", "status": "pending", "depends_on": ["A-1"]}
+    assert read(json.dumps([till, cart])).next().id == "A-1"

@@ -239,7 +239,8 @@ def _task(entry: _Entry, *, line: int, flag: str, done_word: str) -> WrittenTask
     parts = [(_state(part.value), *_ticks(part, done_word)) for part in _statuses_of_parts(node)]
     part_ticks = [edit for of_part, edit, _ in parts if of_part in (State.OPEN, State.UNKNOWN)]
     part_unticks = [edit for of_part, _, edit in parts if of_part is State.DONE]
-    own_id = _id(fields["id"]) if "id" in fields else one_line(entry.name, 200)
+    id_field = fields.get("id") or fields.get("taskid")
+    own_id = _id(id_field) if id_field else one_line(entry.name, 200)
     subtasks = values["subtasks"] if isinstance(values.get("subtasks"), list) else []
     inner = (str(subtask.get("id")) for subtask in subtasks if isinstance(subtask, dict))
     own_phase = str(values["phase"]) if isinstance(values.get("phase"), str | int) else ""

@@ -22,7 +22,7 @@ from autoloop.modes.plan.reading.markdown_lines import (
     scan,
 )
 from autoloop.modes.plan.reading.outline import Form, Outline, Run, RunItem, is_beside_the_work
-from autoloop.modes.plan.reading.sections import section_tasks, status_in
+from autoloop.modes.plan.reading.sections import section_tasks, seems_done, status_in
 from autoloop.modes.plan.reading.written import TextEdit, WrittenPlan, WrittenTask, edited, plain
 
 Block = list[MarkdownLine]
@@ -58,7 +58,10 @@ def read(text: str) -> WrittenPlan:
         written.kind = "spec-kit"
         _set_stages(written.entries)
     else:
-        written = _by_outline(text, lines, outline.weigh(lines, items))
+        found = outline.weigh(lines, items)
+        written = _by_outline(text, lines, found)
+        if found and written.kind in ("outline", "table"):
+            written.remarks += _remarks_on_stray_ticks(items, found, written.entries)
     element = next(
         (line for line in lines if not line.is_quoted and _ELEMENT.match(line.words)), None
     )
@@ -90,6 +93,7 @@ def _by_outline(text: str, lines: list[MarkdownLine], found: Outline | None) -> 
         tasks = proper if _are_the_tasks(not_checks, run) else []
     if tasks:
         written = _of_boxes(text, lines, tasks)
+        written.remarks += _remarks_on_checks(tasks)
         if run.is_named_as_work or run.first.form is Form.HEADING:
             written.remarks.append(f"Not read as tasks: {run}.")
     elif unexplained and not run.is_named_as_work:
@@ -231,6 +235,7 @@ def _of_checklist(
         length = sum(not (line.is_blank or line.is_quoted) for line in lines)
         if length > _LONG_TEXT and 5 * sum(map(len, proper)) < length:
             written.remarks.append(f"Of this long text, only {_under(proper)} are read as tasks.")
+    written.remarks += _remarks_on_checks(proper)
     return written
 
 
@@ -447,13 +452,49 @@ def _set_stages(entries: list[WrittenTask]) -> None:
 
 def _remarks(outside: list[MarkdownLine]) -> list[str]:
     """Returns a remark on the open boxes that are no tasks, if there are any."""
-    left = [str(line.number) for line in outside if _is_open_box(line)]
+    left = [line.number for line in outside if _is_open_box(line)]
     if not left:
         return []
-    named = ", ".join(left[:_MOST_NAMED])
-    if len(left) > _MOST_NAMED:
+    return [f"Not read as tasks: the boxes on {_lines(left)}."]
+
+
+def _lines(numbers: list[int]) -> str:
+    """Counts lines and names the first, as in "2 lines (7, 9)"."""
+    named = ", ".join(map(str, numbers[:_MOST_NAMED]))
+    if len(numbers) > _MOST_NAMED:
         named += ", …"
-    return [f"Not read as tasks: the boxes on {counted(len(left), 'line')} ({named})."]
+    return f"{counted(len(numbers), 'line')} ({named})"
+
+
+def _remarks_on_checks(tasks: list[Block]) -> list[str]:
+    """Returns a remark on the open tasks that may only be a list of checks on the others."""
+    checks = [block for block in tasks if _is_under_checks(block[0])]
+    left = [block for block in checks if _is_open_box(block[0])]
+    if not left or len(checks) == len(tasks):
+        return []
+    return [f"Also read as tasks: {_under(left)}."]
+
+
+def _remarks_on_stray_ticks(
+    items: list[RunItem], found: Outline, entries: list[WrittenTask]
+) -> list[str]:
+    """Returns a remark on the numbered lines that say "done" and have made no task done."""
+    done = Run([item for item, entry in zip(found.tasks, entries, strict=True) if entry.done])
+    if len(done.items) == len(entries):
+        return []
+    done_ids = {item.id for item in done.items}
+    explained = {item.head for echo in found.echoes for item in echo.items if item.id in done_ids}
+    explained.update(heading for item in done.items for heading in item.head.headings)
+    stray = [
+        item.head.number
+        for item in items
+        if seems_done(item.head)
+        and not (item.head in explained or done.item_at(item.head.number))
+        and not _is_beside_the_work(item.head)
+    ]
+    if not stray:
+        return []
+    return [f"Marked as done, yet the tick of no task: {_lines(stray)}. Tick what is finished."]
 
 
 def _remarks_on_tables(outside: list[MarkdownLine]) -> list[str]:

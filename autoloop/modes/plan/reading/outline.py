@@ -156,13 +156,15 @@ class Run:
             return False
         if "." in first.id:
             return not any(words.STAGE.search(line.name) for line in first.head.context)
+        short = [item.title for item in self.items if len(item.title.split()) <= 3]
+        has_aside = any(map(words.ASIDE.search, short))
         if any(heading.level > 1 for heading in first.head.headings):
-            return False
+            # So far down, it takes one such as "Purpose" and another such as "Steps".
+            return has_aside and any(map(words.STAGE.search, short))
         lines = (line for item in self.items for line in item.block[1:])
         if any(line.level and re.match(r"\d+\.\d", line.words) for line in lines):
             return True
-        short = (item.title for item in self.items if len(item.title.split()) <= 3)
-        return any(map(words.ASIDE.search, short))
+        return has_aside
 
     @cached_property
     def _has_like_sections(self) -> bool:
@@ -482,13 +484,24 @@ def _is_status(title: str) -> bool:
 def _finest(run: Run, items: list[RunItem]) -> list[RunItem]:
     """Returns the steps or rows of a run's sections if each has such, or else the sections."""
     parts: dict[int, list[RunItem]] = {}
+    # Steps may also count on from one phase to the next.
+    counted_on = {
+        item.head
+        for inner in _runs(items)
+        if run.item_at(inner.first.head.number) is run.first
+        and run.item_at(inner.items[-1].head.number) is run.items[-1]
+        and inner.items[-1].place > run.items[-1].place
+        for item in inner.items
+    }
     for item in items:
         parent = run.item_at(item.head.number)
         if not parent or parent is item or parent.form is not Form.HEADING:
             continue
         is_step = item.place[:1] == parent.place != item.place or Run([item]).is_named_as_work
         is_child = item.form is Form.HEADING and item.head.headings[-1] is parent.head
-        if (is_child and is_step) or (item.form is Form.ROW and item.id):
+        if (is_child and (is_step or item.head in counted_on)) or (
+            item.form is Form.ROW and item.id
+        ):
             parts.setdefault(parent.head.number, []).append(item)
     for parent in run.items:
         own = parts.get(parent.head.number, [])

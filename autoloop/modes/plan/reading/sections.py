@@ -19,11 +19,13 @@ _DONE = rf"(?i:{words.DONE.pattern})"
 _TICK = re.compile(r"[✅✔✓☑]\ufe0f?\s*")
 # What says at the end of a title that the task is done: a tick with any note, or a word that
 # brackets or a dash set apart. "Detect DONE", "Show ✅ icons" and "(complete rewrite)" do not.
-_NOTE = r"(?:[^a-zA-Z]{0,20}|(?:\s(?:by|in|on|via)|(?<![a-zA-Z]))\s[^)\]]{1,40})"
+_NOTE = r"(?:[^a-zA-Z]{0,20}|(?:\s(?:by|in|on|via|[-–—])|[:,]|(?<![a-zA-Z]))\s[^)\]]{1,40})"
 _DONE_AT_END = re.compile(
     rf"\s?(?:[-–—]\s)?[(\[]?(?:[✅✔✓☑](?:\W*{_DONE}|(?!\W*[a-z])).*|\[[xX]\])$"
     rf"|\s?(?:[(\[（【]\**{_DONE}{_NOTE}[)\]）】]|[-–—]\s\**{_DONE})[\W\d]{{0,20}}$"
 )
+# What may say the same, wherever it stands in a line.
+_LIKE_DONE = re.compile(rf"[✅✔✓☑]|\[[xX]\]|[(\[（【]\**{_DONE}")
 _SYMBOL = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
 _STRUCK = re.compile(r"~~")
 # A line such as `**Status:** in progress`. The group is the status.
@@ -101,6 +103,11 @@ def _task(
         unknown_status=by_state.get(State.UNKNOWN, ""),
         has_open_parts=not all(box.done for box in boxes),
     )
+
+
+def seems_done(line: MarkdownLine) -> bool:
+    """Whether a line has anything that may be meant as a tick."""
+    return bool(_LIKE_DONE.search(line.words) or _DONE_AT_END.search(line.words))
 
 
 def status_in(line: MarkdownLine) -> TextEdit | None:

@@ -95,6 +95,8 @@ class State(Enum):
 def state_of(status: str) -> State:
     """Returns what a status such as "✅ Shipped in 1.2" means, by its first word or its sign."""
     sign, words = split_sign(status)
+    if re.fullmatch(r"ready\W*", words, re.I):
+        return State.UNKNOWN  # ready to be begun in some plans, and finished in others
     for known, state in ((_OPEN, State.OPEN), (_HELD, State.HELD), (_DROPPED, State.DONE)):
         if known.match(words.replace("_", " ")):
             return state
