@@ -28,6 +28,8 @@ from autoloop.statefile import disk
 from autoloop.system.masking import masked
 from autoloop.workspace.paths import inside
 
+# It rises with a release that finds other tasks in the same text.
+READING_VERSION = 1
 # A host may announce several calls before the first of them has run.
 _CALL_SECONDS = 1
 _MOST_ADDITIONS = 50
@@ -145,6 +147,11 @@ def _take_in(change: Change) -> None:
     """Raises if the plan can't be read."""
     state = change.state
     own = PlanState.of(state)
+    if own.reading_version != READING_VERSION and texts(change).now:
+        from autoloop.modes.plan import read_anew
+
+        read_anew.carry_over(change)
+    own.reading_version = READING_VERSION
     attempt = state.work.attempt
     file = state.terms.lock["plan"]
     old = texts(change).now

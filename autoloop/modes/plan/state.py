@@ -66,6 +66,8 @@ class PlanState(ModeState):
     # The plan as a whole.
     done: int = 0
     total: int = 0
+    # The `READING_VERSION` by which its tasks were found. An earlier release stored none.
+    reading_version: int = 0
     # The tag that Task Master was set to at the start. The loop keeps to it.
     tag: str = ""
     # The keys of the task that `--only` names, and of the last that autoloop ticked.

@@ -204,6 +204,21 @@ def started(open_tasks: int, total: int, to_run: Sequence[TaskName], remarks: Se
     return "\n".join([count, *lines, *remarks])
 
 
+def read_anew(
+    reading: str, *, earlier_total: int, under_way: TaskName | None, parked: Sequence[Parked]
+) -> Notice:
+    """Says how the plan is read now, and what becomes of the tasks that are none any more."""
+    earlier = counted(earlier_total, "task")
+    lines = [f"This release reads the plan differently. The loop began with {earlier}.", reading]
+    if under_way:
+        lines.append(f"{under_way.subject} is no task now. It is finished first, and gets no tick.")
+    for one in parked:
+        lines.append(f"{one.task.subject} is no task now, and is not tried again.")
+        if one.handle:
+            lines.append(f"To bring its work back: {offer(Verb.RESTORE, '--task')} {one.handle}")
+    return Notice("\n".join(lines), Level.WARNING, lasting=True)
+
+
 SUGGEST_REVIEW = "To have a second session review each task: " + offer(Verb.SET) + " --review"
 
 
