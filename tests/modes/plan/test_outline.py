@@ -438,3 +438,24 @@ def test_a_task_id_is_an_id():
     cart = {"task_id": "A-1", "title": "Cart", "status": "pending"}
     till = {"task_id": "A-2", "title": "Till", "status": "pending", "depends_on": ["A-1"]}
     assert read(json.dumps([till, cart])).next().id == "A-1"
+
+
+def test_task_sections_follow_the_status_of_the_whole_plan():
+    plan = read("# Shop\nStatus: implemented\n## Task 1: Cart\nLines.\n## Task 2: Till\nCards.\n")
+    assert plan.next() is None
+
+
+def test_steps_that_may_only_describe_a_flow_are_named():
+    plan = read("# Shop\n## Payment flow\n```\ncart -> till\n```\n" + THREE_STEPS.format(""))
+    assert plan.remarks == ('The tasks stand under "Payment flow", and so may be no work to do.',)
+
+
+def test_a_long_text_whose_few_boxes_are_all_ticked_says_that_only_those_are_read():
+    plan = read("## Bugs\n" + "The total is wrong.\n" * 50 + "## Finished tasks\n- [x] Cart\n")
+    assert "Of this long text, only the boxes under" in plan.remarks[0]
+
+
+def test_boxes_of_a_phase_that_are_labelled_as_its_checks_are_named():
+    phase = "## Phase {}: Shop\n**1. Build**\n- [ ] A cart\n\n**2. Verify**\n- [ ] It adds up\n"
+    plan = read(phase.format(1) + phase.format(2))
+    assert plan.remarks == ('Also read as tasks: the boxes under "**2. Verify**".',)

@@ -53,6 +53,8 @@ def read(text: str) -> WrittenPlan:
     sections = _task_sections(items, with_stories=not numbered)
     if sections:
         written = _of_sections(text, lines, sections, "task sections", [])
+        if not any(line.box for item in sections for line in item.block):
+            _follow_status_of_the_whole(lines, written)
     elif numbered:
         written = _of_boxes(text, lines, _box_blocks(lines, numbered))
         written.kind = "spec-kit"
@@ -127,8 +129,9 @@ def _of_boxes_in(
     bare = [one_line(item.head.words, 40) for item in run.items if item.head.number not in inside]
     if bare:
         written.remarks.append(f"Not read as tasks, for want of a box: {names(bare)}.")
-    if outside:
-        written.remarks.append(f"Also read as tasks: {_under(outside)}.")
+    doubtful = outside + [block for block in within if _is_labelled_as_check(block[0])]
+    if doubtful:
+        written.remarks.append(f"Also read as tasks: {_under(doubtful)}.")
     return written
 
 
@@ -144,6 +147,10 @@ def _names_a_phase(box: MarkdownLine) -> bool:
 def _is_under_checks(box: MarkdownLine) -> bool:
     over = " ".join(line.name for line in box.context if line.level != 1)
     return bool(words.CHECKS.search(over) or words.TESTING.search(over))
+
+
+def _is_labelled_as_check(box: MarkdownLine) -> bool:
+    return bool(_is_open_box(box) and box.label and words.CHECKS.search(box.label.name))
 
 
 def _work_within(run: Run, boxes: list[Block]) -> dict[int, list[Block]]:
@@ -225,13 +232,15 @@ def _of_checklist(
 ) -> WrittenPlan:
     """Reads a plan whose outline says nothing. With only criteria for boxes it is one ticket."""
     written = _of_boxes(text, lines, proper or boxes)
+    # With no box open, "Finished tasks" may be the record beside work that is told in prose.
+    named = proper if any(not entry.done for entry in written.entries) else []
     if boxes and not proper:
         doubt = (
             f"this is one task, and {_under(boxes)} only say when it is done. "
             "To run it as one, give it with --file."
         )
         written.doubt = (boxes[0][0].number, doubt)
-    elif boxes and not any(_is_under_tasks(block[0]) for block in proper):
+    elif boxes and not any(_is_under_tasks(block[0]) for block in named):
         length = sum(not (line.is_blank or line.is_quoted) for line in lines)
         if length > _LONG_TEXT and 5 * sum(map(len, proper)) < length:
             written.remarks.append(f"Of this long text, only {_under(proper)} are read as tasks.")
@@ -271,12 +280,27 @@ def _of_outline(text: str, lines: list[MarkdownLine], found: Outline) -> Written
         written.doubt = (run.first.head.number, found.doubt)
     elif found.rival and 8 * found.rival.weight > run.weight:
         written.remarks.append(f"Not read as tasks: {found.rival}.")
+    lead = _heading_over(lines, run)
+    if lead and is_beside_the_work(lead) and not words.WORK.search(lead.name):
+        name = one_line(lead.name, 40)
+        written.remarks.append(f'The tasks stand under "{name}", and so may be no work to do.')
     places = (item.place for item in run.items if len(item.place) == 1)
     skipped = [one[0] + 1 for one, other in pairwise(places) if other[0] - one[0] == 2]
     if skipped and not is_table:
         written.remarks.append(f"No task was found with the number {names(skipped)}.")
     _follow_status_of_the_whole(lines, written)
     return written
+
+
+def _heading_over(lines: list[MarkdownLine], run: Run) -> MarkdownLine | None:
+    """Returns the heading that names a run. One with no prose of its own does, at any level."""
+    head = run.first.head
+    above = reversed(lines[: head.number - 1])
+    prose = (line for line in above if not (line.is_blank or line.is_rule or line.is_quoted))
+    last = next(prose, None)
+    if last and last.level:
+        return last
+    return head.headings[-1] if head.headings else None
 
 
 def _follow_status_of_the_whole(lines: list[MarkdownLine], written: WrittenPlan) -> None:
