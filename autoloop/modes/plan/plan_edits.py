@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from autoloop.core import writing_calls
 from autoloop.core.attempt import Attempt, TaskName
-from autoloop.core.errors import AutoloopError
+from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Level, Notice
 from autoloop.core.reply import Promise
@@ -21,7 +21,7 @@ from autoloop.loop import authors, stopping, terms
 from autoloop.loop.change import Change
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
-from autoloop.modes.plan import plan_file, reading, wording
+from autoloop.modes.plan import plan_file, read_anew, reading, wording
 from autoloop.modes.plan.reading import Plan, Task
 from autoloop.modes.plan.state import LAST_CHECKS, PlanState
 from autoloop.statefile import disk
@@ -67,7 +67,7 @@ def parsed(text: str, tag: str) -> Plan:
 
 
 def named(task: Task) -> TaskName:
-    return TaskName(task.key, task.id, task.title)
+    return task.name
 
 
 def may_write_plan(call: Call, plan: str) -> bool:
@@ -148,9 +148,7 @@ def _take_in(change: Change) -> None:
     state = change.state
     own = PlanState.of(state)
     if own.reading_version != READING_VERSION and texts(change).now:
-        from autoloop.modes.plan import read_anew
-
-        read_anew.carry_over(change)
+        read_anew.carry_over(change, _todays_reading(change))
     own.reading_version = READING_VERSION
     attempt = state.work.attempt
     file = state.terms.lock["plan"]
@@ -179,6 +177,20 @@ def _take_in(change: Change) -> None:
     else:
         own.is_plan_edited = True
     take_text(change, text, is_agents=is_agents)
+
+
+def _todays_reading(change: Change) -> Plan:
+    """Reads the kept text, or the file if that text has to be rewritten. Raises until it is."""
+    own = PlanState.of(change.state)
+    with suppress(StateFileError):
+        if read_anew.may_go_on_with(own, current(change)):
+            return current(change)
+    file = change.state.terms.lock["plan"]
+    plan_file.load_to_start(change.root, file)
+    text, plan = plan_file.load(change.root, file, own.tag)
+    keep(change, PlanTexts(text, began=text))
+    own.is_plan_edited = True
+    return plan
 
 
 def _follow_reworded(change: Change, old: Plan, new: Plan) -> None:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 
 from autoloop.core.attempt import TaskName
-from autoloop.core.errors import StateFileError
 from autoloop.loop.change import Change
-from autoloop.modes.plan import plan_edits, plan_file, wording
+from autoloop.modes.plan import wording
 from autoloop.modes.plan.reading import Plan
 from autoloop.modes.plan.state import LAST_CHECKS, PlanState
 
@@ -18,11 +16,10 @@ _NEW_KINDS = ("outline", "table", "frontmatter")
 _FORMER = "(former) "
 
 
-def carry_over(change: Change) -> None:
-    """Follows the loop's tasks into today's reading. Raises if no loop would start on that."""
+def carry_over(change: Change, plan: Plan) -> None:
+    """Follows the loop's tasks into today's reading of its plan, and says what has changed."""
     state = change.state
     own = PlanState.of(state)
-    plan = _todays_reading(change)
     attempt = state.work.attempt
     known = [account.task for account in change.database.tasks(state.id)]
     known += [parked.task for parked in own.parked]
@@ -44,7 +41,7 @@ def carry_over(change: Change) -> None:
         state.work.attempt = attempt
 
     open_tasks = [task for task in plan.tasks if not task.done]
-    to_run = [plan_edits.named(task) for task in open_tasks if not task.held]
+    to_run = [task.name for task in open_tasks if not task.held]
     notice = wording.read_anew(
         wording.started(len(open_tasks), len(plan.tasks), to_run, plan.remarks),
         earlier_total=own.total,
@@ -56,19 +53,9 @@ def carry_over(change: Change) -> None:
     own.total = len(plan.tasks)
 
 
-def _todays_reading(change: Change) -> Plan:
-    """Reads the text that the loop has kept, or the file if that text has to be rewritten."""
-    own = PlanState.of(change.state)
-    with suppress(StateFileError):
-        plan = plan_edits.current(change)
-        if not plan.doubt or (_has_same_counts(own, plan) and plan.kind not in _NEW_KINDS):
-            return plan
-    file = change.state.terms.lock["plan"]
-    plan_file.load_to_start(change.root, file)
-    text, plan = plan_file.load(change.root, file, own.tag)
-    plan_edits.keep(change, plan_edits.PlanTexts(text, began=text))
-    own.is_plan_edited = True
-    return plan
+def may_go_on_with(own: PlanState, plan: Plan) -> bool:
+    """Whether today's reading is in no doubt, or is the one that the loop has had all along."""
+    return not plan.doubt or (_has_same_counts(own, plan) and plan.kind not in _NEW_KINDS)
 
 
 def _has_same_counts(own: PlanState, plan: Plan) -> bool:
@@ -79,8 +66,8 @@ def _counterpart(task: TaskName, plan: Plan) -> TaskName:
     """Returns a task's name in today's reading, or one that no task there has."""
     found = plan.task(task.key)
     if found and (found.title == task.title or plan.kind not in _NEW_KINDS):
-        return plan_edits.named(found)
+        return found.name
     same_title = [other for other in plan.tasks if other.title == task.title]
     if len(same_title) == 1:
-        return plan_edits.named(same_title[0])
+        return same_title[0].name
     return replace(task, key=_FORMER + task.key)

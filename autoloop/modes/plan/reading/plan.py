@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from autoloop.core.attempt import TaskName
+
 
 @dataclass(frozen=True)
 class Task:
@@ -29,6 +31,10 @@ class Task:
     blocks: bool = False
     # A status such as "deferred", for which it is open and yet not run.
     held: str = ""
+
+    @property
+    def name(self) -> TaskName:
+        return TaskName(self.key, self.id, self.title)
 
     @property
     def is_parallel(self) -> bool:
