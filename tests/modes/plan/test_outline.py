@@ -459,3 +459,8 @@ def test_boxes_of_a_phase_that_are_labelled_as_its_checks_are_named():
     phase = "## Phase {}: Shop\n**1. Build**\n- [ ] A cart\n\n**2. Verify**\n- [ ] It adds up\n"
     plan = read(phase.format(1) + phase.format(2))
     assert plan.remarks == ('Also read as tasks: the boxes under "**2. Verify**".',)
+
+
+def test_parts_of_which_one_has_the_steps_may_be_chapters():
+    plan = read("# Part A: Findings\nIt is slow.\n# Part B: Remedy\n" + THREE_STEPS.format(""))
+    assert 'from "Part A: Findings" on line 1, or the 3 headings' in plan.doubt

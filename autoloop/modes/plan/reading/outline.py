@@ -189,11 +189,15 @@ class Outline:
     is_slight: bool
     # The run's items, each split into its own numbered parts if the plan has such throughout.
     tasks: list[RunItem]
+    # Phases that just one of the run's "parts" holds, so that the others may be chapters.
+    inner: Run | None = None
 
     @property
     def doubt(self) -> str:
         if self.rival and 2 * self.rival.weight > self.run.weight:
             return f"the tasks could be {self.run}, or {self.rival}."
+        if self.inner:
+            return f"the tasks could be {self.run}, or {self.inner}."
         ragged = next((item for item in self.tasks if item.header and not item.status), None)
         if ragged:
             return f"the row on line {ragged.head.number} has other columns than its table."
@@ -254,8 +258,11 @@ def weigh(lines: list[MarkdownLine], items: list[RunItem]) -> Outline | None:
             return Outline(echo, [], None, is_slight=False, tasks=echo.items)
     length = sum(not line.is_blank for line in lines)
     rivals = (run for run in others if id(run) not in echoed)
+    inner = [run for run in phases if _lies_within(run, best)]
+    may_be_chapters = words.PART.fullmatch(best.first.label) and len(inner) == 1
     return Outline(
         run=best,
+        inner=inner[0] if may_be_chapters else None,
         echoes=echoes,
         rival=max(rivals, key=lambda run: run.weight, default=None),
         is_slight=2 * best.weight < length and not (best.is_under_its_name and best.items[3:]),

@@ -32,6 +32,8 @@ STAGE = _any_of(r"""
     день неделя etapas? [ée]tapes? pasos? passos? hitos? phasen \w*schritte? \w*steg
     meilenstein* stap stappen etap krok* tahap langkah aşama adım faz giai_đoạn bước фаз[аы]
     этап* етап* шаг* крок* 阶段 階段 步骤 里程碑 步$ 段階 フェーズ ステップ 단계""")
+# A stage that may as well be a chapter of a document.
+PART = _any_of("part parte teil часть")
 TASK = _any_of("""
     tasks? to_?dos? backlog progress roadmap tareas? tarefas? tâches? aufgaben? taken taak
     attività zadani[ae] tugas görev* задач* завдання 任务 任務 待办 待完成 进度 タスク 진행
