@@ -25,6 +25,7 @@ from autoloop.core.notice import Level
 from autoloop.core.turn import TurnEnding, TurnMark
 from autoloop.loop.attempts import CloseAttempt
 from autoloop.loop.checkpoints import TakeCheckpoint
+from autoloop.loop.headlines import headline
 from autoloop.loop.verification import AskJudge, CheckClaim, CheckHealth, TakeBaseline
 from autoloop.modes.score.effects import MeasureBest, MeasureTry
 from autoloop.system.process import having
@@ -434,7 +435,7 @@ class Story:
         assert all(command.done() for command in self.commands)
         assert not any("autoloop failed" in answer.text for answer in chat.answers)
         assert state.loop.reason not in ("error", "refused"), state.ending.detail
-        assert any(text.startswith(("Paused", "Done", "Cancelled")) for text in self.host.shown)
+        assert any(text.startswith(headline(state).rstrip(".")) for text in self.host.shown)
         assert having("GATE", str(self.gate).__eq__) == []
         self.check_nothing_is_lost()
         if state.loop.reason == "done":
