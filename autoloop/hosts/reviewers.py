@@ -25,7 +25,7 @@ from autoloop.loop.driver.host import HostError, ReviewRequest
 from autoloop.loop.state.usage import host_and_model
 from autoloop.system import command
 from autoloop.system.jsonrpc import Json
-from autoloop.system.process import having, stop_all, tree_of
+from autoloop.system.process import having, kill_all, stop_all, tree_of
 
 _LONGEST_LINE = 64 * 1024**2
 
@@ -71,11 +71,16 @@ def priced(usage: Usage, model: str, request: ReviewRequest) -> Usage:
 
 
 async def run_once(
-    spec: ReviewerSpec, words: Sequence[str], request: ReviewRequest, take: Callable[[Json], None]
+    spec: ReviewerSpec,
+    words: Sequence[str],
+    request: ReviewRequest,
+    take: Callable[[Json], None],
+    has_result: Callable[[], bool] = lambda: False,
 ) -> Failure:
     """Runs the host's program on the prompt, and gives `take` each line of JSON that it prints.
 
-    Returns what to report should those lines have no result. Nothing of it is left running.
+    Once `has_result` says so, the program is killed, not waited for. Returns what to
+    report should its lines have no result. Nothing of it is left running.
     """
     title = HOSTS[spec.host].title
     mark = command.new_mark(request.token)
@@ -96,14 +101,17 @@ async def run_once(
     process.stdout = None
     rest = asyncio.create_task(process.communicate(request.prompt.encode(errors="replace")))
     try:
-        while output and (line := await output.readline()):
+        while output and not has_result() and (line := await output.readline()):
             if line.startswith(b"{"):
                 with suppress(ValueError):
                     take(json.loads(line))
-        _, errors = await asyncio.shield(rest)
+        if has_result():
+            kill_all(tree_of(process.pid))
+        else:
+            await asyncio.shield(rest)
     finally:
         family = tree_of(process.pid) if process.returncode is None else []
         await asyncio.to_thread(lambda: stop_all(family + having(command.MARK, mark.__eq__)))
-        await rest
+        _, errors = await rest
     said = one_line(errors[-300:].decode(errors="replace"), 300)
     return Failure(f"{title} exited {process.returncode}: {said}")

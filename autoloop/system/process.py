@@ -112,6 +112,13 @@ def _left_after(family: list[psutil.Process], seconds: float) -> list[psutil.Pro
         time.sleep(0.02)
 
 
+def kill_all(family: list[psutil.Process]) -> None:
+    """Ends the processes at once, with no time to clean up."""
+    for process in family:
+        with suppress(psutil.Error):
+            process.kill()
+
+
 def stop_all(family: list[psutil.Process]) -> None:
     """Asks the processes to end, and kills those that have not after a while."""
     for end in (psutil.Process.terminate, psutil.Process.kill):

@@ -44,7 +44,8 @@ async def review(spec: ReviewerSpec, request: ReviewRequest) -> str:
     if trust:
         copy = json.dumps(str(request.root), ensure_ascii=False)
         words.append(f"--config=projects={{{copy}={{trust_level={json.dumps(trust)}}}}}")
-    no_result = await reviewers.run_once(spec, [*words, "-"], request, take)
+    # After its last line Codex takes two more seconds to exit, even if it is asked to.
+    no_result = await reviewers.run_once(spec, [*words, "-"], request, take, lambda: bool(end))
     if not end:
         raise HostError(no_result)
     if end["type"] == "turn.failed":
