@@ -215,8 +215,9 @@ def read_anew(
     for one in parked:
         lines.append(f"{one.task.subject} is no task now, and is not tried again.")
         if one.handle:
-            lines.append(f"To bring its work back: {offer(Verb.RESTORE, '--task')} {one.handle}")
-    return Notice("\n".join(lines), Level.WARNING, lasting=True)
+            restore = offer(Verb.RESTORE, "--task") + f" {one.handle}"
+            lines.append("To bring its work back: " + restore)
+    return Notice(lines_of(*lines), Level.WARNING, lasting=True)
 
 
 SUGGEST_REVIEW = "To have a second session review each task: " + offer(Verb.SET) + " --review"
