@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import frontmatter
 
 from autoloop.core import message
+from autoloop.core.lazy import dataclass
 from autoloop.core.settings import FLAGS, GROUPS
 
 _PACKAGE = Path(__file__).parent

@@ -12,7 +12,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +43,7 @@ from autoloop.core import arguments
 from autoloop.core.arguments import Control, Start
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import MAX_TASK_BYTES, Reason
 from autoloop.core.message import offer
 from autoloop.core.notice import Notice

@@ -25,6 +25,7 @@ from autoloop.cli.spelling import for_terminal
 from autoloop.core.arguments import Control
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import one_line
 from autoloop.loop.controller import Controller
 from autoloop.loop.state import LoopState
@@ -46,7 +47,7 @@ _ARROWS = {
     "\xe0P": "down",
 }
 # One key: an escape sequence, a special key of Windows, or a character.
-_KEY = re.compile(r"\x1b[\[O][0-9;]*.|\xe0.|.", re.S)
+_KEY = lazy_regex(r"\x1b[\[O][0-9;]*.|\xe0.|.", re.S)
 
 
 @terminal_command(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from math import inf
+
+from autoloop.core.lazy import dataclass
 
 # The name of a window that stands for paid use beyond the subscription, for as long as it lasts.
 OVERAGE = "paid overage"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -12,6 +12,7 @@ from autoloop.core import flags
 from autoloop.core.commands import SLASH_VERBS, SlashSyntax, Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.flags import Flag, TypedWord, unquote
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.loop import MAX_TASK_BYTES, PLAN_TASK, Reason
 from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.core.settings import FLAGS, GOAL_FILE, OPTIONS, Setting
@@ -20,20 +21,20 @@ from autoloop.core.text import nearest, trim_blank_lines, unix_lines
 DIFF_USAGE = "diff takes an iteration or --task ID, and --stat and --loop ID."
 RESTORE_USAGE = "restore takes an iteration or start, and any paths. Or --undo, --task or --drop."
 # An iteration's number, `start`, or a checkpoint's own name.
-CHECKPOINT = re.compile(r"[0-9]{1,9}|start|c[0-9a-f]{11}")
+CHECKPOINT = lazy_regex(r"[0-9]{1,9}|start|c[0-9a-f]{11}")
 
-_LOOKS_LIKE_FLAG = re.compile(r"--?[A-Za-z][\w-]{0,40}")
+_LOOKS_LIKE_FLAG = lazy_regex(r"--?[A-Za-z][\w-]{0,40}")
 # `3`, `#3` or `3 --turn 2`.
-_LOOP_AND_TURN = re.compile(r"#?(?P<loop>[0-9]{1,9})(?:\s+--turn[= ]\s*(?P<turn>[0-9]{1,9}))?")
-_LOOP_FLAG = re.compile(r"--loop[= ] *[0-9]{1,9}")
+_LOOP_AND_TURN = lazy_regex(r"#?(?P<loop>[0-9]{1,9})(?:\s+--turn[= ]\s*(?P<turn>[0-9]{1,9}))?")
+_LOOP_FLAG = lazy_regex(r"--loop[= ] *[0-9]{1,9}")
 # One argument of `diff` or `restore`: `--loop` with its number, a path in quotes, or a word.
-_FILE_ARGUMENT = re.compile(rf"""{_LOOP_FLAG.pattern}|"[^"]+"|'[^']+'|“[^”]+”|\S+""")
-_TASK_OR_DROP = re.compile(r"--task[= ](?P<task>\S+)|--drop[= ](?P<drop>\S+)")
-_OUTCOME_AND_NOTE = re.compile(r"--as[= ]\s*(?P<outcome>done|blocked)(?:\s+(?P<note>.*))?", re.S)
+_FILE_ARGUMENT = lazy_regex(rf"""{_LOOP_FLAG.pattern}|"[^"]+"|'[^']+'|“[^”]+”|\S+""")
+_TASK_OR_DROP = lazy_regex(r"--task[= ](?P<task>\S+)|--drop[= ](?P<drop>\S+)")
+_OUTCOME_AND_NOTE = lazy_regex(r"--as[= ]\s*(?P<outcome>done|blocked)(?:\s+(?P<note>.*))?", re.S)
 # A flag of `resume`, before its note and after it.
 _RESUME_FLAG = r"--accept|--task[= ] *(?P<task>[^\s\"'-][^\s\"']*)|--loop[= ] *(?P<loop>[0-9]{1,9})"
-_BEFORE_NOTE = re.compile(rf"^(?:{_RESUME_FLAG})(?:\s+|$)")
-_AFTER_NOTE = re.compile(rf"\s(?:{_RESUME_FLAG})$")
+_BEFORE_NOTE = lazy_regex(rf"^(?:{_RESUME_FLAG})(?:\s+|$)")
+_AFTER_NOTE = lazy_regex(rf"\s(?:{_RESUME_FLAG})$")
 RESUME_USAGE = 'resume takes only --accept, --task ID with --loop ID, and a "note".'
 _FLAGS_WITH_A_COMMAND = ("--check", "--minimize", "--maximize")
 

@@ -9,11 +9,12 @@ each. Whatever changes outside them is someone else's. `workspace.attempts` does
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 
 from autoloop.core.budget import Spent
 from autoloop.core.evidence import Check, Result
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 
 # The names of two checkpoints, the earlier one first.

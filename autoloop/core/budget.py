@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.values import spell_dollars, spell_seconds
 

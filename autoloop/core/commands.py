@@ -13,9 +13,10 @@ messages all follow from it. To add a command:
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import Self
+
+from autoloop.core.lazy import dataclass
 
 
 class Section(StrEnum):

@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import clip, one_line, printable, unix_lines
 
 TRAILER = "Autoloop-Task"
@@ -13,13 +14,13 @@ _MOST_CHARACTERS = 8000
 _LONGEST_TITLE = 1000
 _WIDTH = 72
 # A heading, a bold line or a label, which may have the message itself after its colon.
-_HEADING = re.compile(
+_HEADING = lazy_regex(
     r" {0,3}(?:#+ +)?[*_]*(?:\w+ )?commit message[*_]*(?::[*_]*\s*(?P<message>.*)|\s*)", re.I
 )
-_FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
+_FENCE = lazy_regex(r" {0,3}(`{3,}|~{3,})")
 # Another heading, a rule, a bold line or the promise.
-_END_OF_SECTION = re.compile(r"#+ |-{3,}\s*$|\*\*[^*]+\*\*:?\s*$|.*<promise>", re.I)
-_ANY_TRAILER = re.compile(r"(?:[\w-]+|BREAKING CHANGE): \S")
+_END_OF_SECTION = lazy_regex(r"#+ |-{3,}\s*$|\*\*[^*]+\*\*:?\s*$|.*<promise>", re.I)
+_ANY_TRAILER = lazy_regex(r"(?:[\w-]+|BREAKING CHANGE): \S")
 
 
 def in_reply(text: str) -> str:

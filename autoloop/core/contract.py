@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+
+from autoloop.core.lazy import dataclass, lazy_regex
 
 # Each label that a task may use, with the name of its term.
 _TERMS = {
@@ -19,11 +20,11 @@ _TERMS = {
 }
 # A line such as "Verify: ...", also as a list item or in bold. The groups are the bold marker, the
 # label and the rest. `scope::name` and `verify://` are other things.
-_TERM = re.compile(
+_TERM = lazy_regex(
     rf" {{0,3}}(?:[-*+] )?(\*\*|__)?({'|'.join(_TERMS)})(?:\1:|:\1|:)(?![:/])(.*)", re.I | re.A
 )
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})(.*)")
-_ITEM = re.compile(r"(?:[-*+]|\d{1,3}[.)]) ")
+_FENCE = lazy_regex(r"\s*(`{3,}(?!.*`)|~{3,})(.*)")
+_ITEM = lazy_regex(r"(?:[-*+]|\d{1,3}[.)]) ")
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import shlex
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.tally import FailedTest, Mended, Tally
 from autoloop.core.text import both_ends, lines_of, tail
 
@@ -14,10 +14,10 @@ from autoloop.core.text import both_ends, lines_of, tail
 _SHARE_OF_END = 0.15
 # In output that no reader knows: a line that names a failed test, and what may follow the name
 # and differ between runs, which is a message or the time taken.
-_NAMES_FAILURE = re.compile(
+_NAMES_FAILURE = lazy_regex(
     r"^\s*(?:FAILED |FAIL: |ERROR: |--- FAIL|not ok |[✕✗●] )|\.\.\. FAILED$"
 )
-_AFTER_NAME = re.compile(r" - .*| \([\d.]+ ?m?s\)$")
+_AFTER_NAME = lazy_regex(r" - .*| \([\d.]+ ?m?s\)$")
 
 
 @dataclass(frozen=True)

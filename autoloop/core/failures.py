@@ -10,30 +10,30 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from enum import StrEnum
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import strings_in
 
 # How many characters of an error are searched.
 _LONGEST = 20_000
 _BAD_REQUEST = (400, 402, 404, 405, 410, 413, 422)
 # An HTTP status, and a name such as `rate_limit_error`, in the JSON of a response's body.
-_INNER_STATUS = re.compile(r""""(?:code|status|status_?code)\\*"\s*:\s*\\*"?([45]\d\d)\b""", re.I)
-_INNER_CODE = re.compile(r'"(?:code|type|status)"\s*:\s*"([a-z_]{1,60})"', re.I)
+_INNER_STATUS = lazy_regex(r""""(?:code|status|status_?code)\\*"\s*:\s*\\*"?([45]\d\d)\b""", re.I)
+_INNER_CODE = lazy_regex(r'"(?:code|type|status)"\s*:\s*"([a-z_]{1,60})"', re.I)
 # The patterns from here on are the words in which providers and hosts tell of each kind of failure.
-_FILTERED = re.compile(r"content[ _-]?(?:filter|policy)|\brefusal\b|usage polic", re.I)
-_NO_CREDIT = re.compile(
+_FILTERED = lazy_regex(r"content[ _-]?(?:filter|policy)|\brefusal\b|usage polic", re.I)
+_NO_CREDIT = lazy_regex(
     r"insufficient[_ ](?:quota|credit|balance|funds)|credit balance|request too large", re.I
 )
 # Said both of an empty account and of a limit per minute, so a few retries have to tell.
-_MAYBE_NO_CREDIT = re.compile(r"check your plan and billing|extra usage is required", re.I)
+_MAYBE_NO_CREDIT = lazy_regex(r"check your plan and billing|extra usage is required", re.I)
 _HIT_LIMIT = r"(?:hit|reached|exceeded) your [\w '’()-]{0,40}(?:limit|quota)"
 _OUT_OF = r"out of (?:[\w-]+ ){0,2}usage(?: credits)?"
-_LIMIT = re.compile(
+_LIMIT = lazy_regex(
     rf"rate[ _-]?limit|too many requests|(?:usage|spend(?:ing)?)[ _]limit|{_HIT_LIMIT}|{_OUT_OF}"
     r"|limit (?:reached|exhausted).*reset|resource_exhausted|(?:daily|weekly|hour) (?:limit|quota)"
     r"|no (?:remaining )?quota|exhausted your (?:\w+ )?(?:quota|capacity)"
@@ -41,22 +41,22 @@ _LIMIT = re.compile(
     r"|quota[ _](?:reached|exceeded)|\(429\)|\b429 status",
     re.I,
 )
-_CUT_OFF = re.compile(
+_CUT_OFF = lazy_regex(
     r"max_(?:output_)?tokens|output[ -]?(?:limit|length)|context[ _]?(?:window|length|overflow)",
     re.I,
 )
 # A full context window, which comes with the status of a bad request.
-_FULL = re.compile(r"input token count.{0,20} exceeds|prompt is too long", re.I)
-_LOGIN = re.compile(
+_FULL = lazy_regex(r"input token count.{0,20} exceeds|prompt is too long", re.I)
+_LOGIN = lazy_regex(
     r"api[ _-]?key|unauthori[sz]ed|authenticat|token (?:has )?expired|not logged in", re.I
 )
-_OUTAGE = re.compile(
+_OUTAGE = lazy_regex(
     r"overloaded|unavailable|timed? ?out|socket|\b(?:dis)?connect|network|fetch failed|\bterminated"
     r"|server[ _]error|bad gateway|stream (?:ended|closed)|ECONN|ENOTFOUND|EAI_AGAIN|EPIPE",
     re.I,
 )
 # An agent may well write about rate limits, so only a provider's stock openings count.
-_LIMIT_NOTICE = re.compile(
+_LIMIT_NOTICE = lazy_regex(
     r"\W*(?:(?:api )?error:? (?:429 )?|usage_limit_reached: )?(?:"
     rf"you(?:['’]ve| have) {_HIT_LIMIT}|you(?:['’]re| are|r (?:org\w*|team|account) is) {_OUT_OF}"
     r"|(?:claude (?:ai )?|the )?(?:(?:usage|rate|session|spend|monthly|weekly|daily|opus|sonnet"
@@ -72,13 +72,13 @@ _MESSAGE_KEYS = ("message", "detail", "error")
 # The words before a time, as in "resets at", "try again in" or "retry after".
 _WHEN = r"(?:resets?|again|retry|wait|available)(?: (?:at|on|in|after|for|until))?:? (?:about )?"
 # One length of time such as "31s" or "2 hours", and then a run of them: "1h, 5m and 3s".
-_SPAN = re.compile(r"([0-9.]+) ?(ms|milli|[dhms])[a-z]*", re.I)
+_SPAN = lazy_regex(r"([0-9.]+) ?(ms|milli|[dhms])[a-z]*", re.I)
 _SPANS = r"(?:[0-9.]+ ?[dhms][a-z]*(?:,? (?:and )?)?)+"
 _SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _ZONES = {"PT": "America/Los_Angeles", "ET": "America/New_York", "CET": "Europe/Paris"}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 # A time of day after those words: "3pm", "15:30 UTC" or "Oct 6th, 2026 at 1pm (Europe/Oslo)".
-_CLOCK = re.compile(
+_CLOCK = lazy_regex(
     rf"{_WHEN}(?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,? "
     r"(?:\d{4},? )?(?:at )?)?(?P<hour>\d\d?)(?=:\d\d| ?[ap]m)(?::(?P<minute>\d\d)(?::\d\d)?)?"
     r"(?: ?(?P<half>[ap])m)?(?: \(?(?P<zone>[a-z]+/[\w/+-]+|UTC|(?-i:[A-Z]{1,3}T)\b))?",
@@ -88,7 +88,7 @@ _CLOCK = re.compile(
 _DATE = r"(\d{4}-\d\d-\d\d[T ][\d:.]*\d) ?(?:UTC(?=[+-]))?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?"
 # Keys of a body, the surest first. Gateways nest a provider's JSON in their own, escaped.
 _RESET_KEYS = [
-    re.compile(rf"""\b{key}\\*["']\s*:\s*\\*["']?([^\\"',}}]+)""", re.I)
+    lazy_regex(rf"""\b{key}\\*["']\s*:\s*\\*["']?([^\\"',}}]+)""", re.I)
     for key in (
         "(?:resets?_?in(?:_?seconds)?|retry[_-]?after(?:_?seconds)?)",
         "(?:resets?_?at|quotaResetTimeStamp|x-ratelimit-reset)",

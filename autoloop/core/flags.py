@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import urllib.parse
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from autoloop.core.errors import UsageError
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.settings import FLAGS, GOAL_FILE, NAMES, Setting, letters
 from autoloop.core.text import nearest, one_line
 
@@ -16,14 +16,14 @@ from autoloop.core.text import nearest, one_line
 QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
 
 # A backslash that continues a line, as in a shell script, is no word.
-_WORD = re.compile(r"(?!\\\n)\S+")
+_WORD = lazy_regex(r"(?!\\\n)\S+")
 # A whole word that is a flag. An editor may have made a long dash of its two hyphens.
-_FLAG = re.compile(r"(?P<dashes>--?|[–—])(?P<name>[A-Za-z][\w-]*)(?:=(?P<value>.*))?")
+_FLAG = lazy_regex(r"(?P<dashes>--?|[–—])(?P<name>[A-Za-z][\w-]*)(?:=(?P<value>.*))?")
 _LONG_FLAG = r"(?:--|[–—])(?P<name>[A-Za-z][\w-]*)"
 # At the start, or after a space, a comma, a semicolon, a bracket or a closing quote.
-_FLAG_IN_PROSE = re.compile(rf"(?<![^\s,;({''.join(QUOTES.values())}]){_LONG_FLAG}")
+_FLAG_IN_PROSE = lazy_regex(rf"(?<![^\s,;({''.join(QUOTES.values())}]){_LONG_FLAG}")
 # Markdown's code: text between two runs of backticks of the same length.
-_CODE = re.compile(r"(?<!`)(`{1,9})(?!`).{1,5000}?(?<!`)\1(?!`)", re.S)
+_CODE = lazy_regex(r"(?<!`)(`{1,9})(?!`).{1,5000}?(?<!`)\1(?!`)", re.S)
 
 # The flags of `autoloop run` that would be missed if they were taken for text.
 _RUN_FLAGS = ("model", "host", "agent", "resume", "session", "accept", "detach", "worktree", "jobs")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import counted, sentences_of
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import dataclass
 
 MAX_TASK_BYTES = 1024 * 1024
 # The task of a loop that was given only a plan.

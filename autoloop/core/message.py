@@ -12,10 +12,10 @@ An f-string or `str.join` gives plain text, whose commands then keep their slash
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, Literal, Self, SupportsIndex
 
 from autoloop.core.commands import VERBS, Verb
+from autoloop.core.lazy import dataclass
 
 # The arguments that bear on how a command is spelt. Any other follows the command as text.
 Argument = Literal["", '"note"', "--file", "--task"]

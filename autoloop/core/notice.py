@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from autoloop.core.lazy import dataclass
 
 # The loop has been started or resumed.
 START = "start"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from autoloop.core.lazy import dataclass
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from functools import cache
 from typing import TYPE_CHECKING
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import both_ends, clip, one_line, printable, trim_blank_lines, unix_lines
 
 MAX_ITEM_LENGTH = 500
@@ -29,50 +30,50 @@ _BLOCK_KINDS = {
 # Stands for `<` inside inline code, so that no tag is seen there and list items keep their code.
 _MASK = "\ue000"
 # The start or the end of an HTML comment, or of an element that is not the agent's own voice.
-_ASIDE = re.compile(r"<!--|-->|</?(think|thinking|reasoning|pre|code|blockquote)\b[^<>\n]*>", re.I)
+_ASIDE = lazy_regex(r"<!--|-->|</?(think|thinking|reasoning|pre|code|blockquote)\b[^<>\n]*>", re.I)
 # Thinking in tags, at the very start of a reply.
-_OPENING_THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?<![` ])</\1>", re.I | re.S)
+_OPENING_THOUGHT = lazy_regex(r"\s*<(think|thinking|reasoning)>.*?(?<![` ])</\1>", re.I | re.S)
 # A reply with none of these words has no promise and no list, and is not parsed.
-_WORTH_PARSING = re.compile(
+_WORTH_PARSING = lazy_regex(
     r"promise|status|complete|done|next|remain|to ?do|left out|assum|later|\btests?\b", re.I
 )
 # Words that say that the agent waits for something other than the person.
-_WAITING = re.compile(
+_WAITING = lazy_regex(
     r"\b(?:wait(?:ing)? (?:for|on|until) (?!you)|still (?:running|building)"
     r"|running in the background)",
     re.I,
 )
 # Words in a promise tag that show that it is not meant as a claim.
-_NO_CLAIM = re.compile(r"\b(?:blocked|not|incomplete|progress|continue)\b|NOT_|_PROGRESS", re.I)
+_NO_CLAIM = lazy_regex(r"\b(?:blocked|not|incomplete|progress|continue)\b|NOT_|_PROGRESS", re.I)
 # A promise tag with any words in it, and then one with the words that count.
-_ANY_TAG = re.compile(r"<promise>((?:(?!</?promise>).){0,400})</promise>", re.I | re.S)
-_TAG = re.compile(r"<promise>\s*(done|blocked)\s*</promise>", re.I)
+_ANY_TAG = lazy_regex(r"<promise>((?:(?!</?promise>).){0,400})</promise>", re.I | re.S)
+_TAG = lazy_regex(r"<promise>\s*(done|blocked)\s*</promise>", re.I)
 # Emphasis, a full stop or an emoji may stand round the tag; words, quotes and markup may not.
 _DECORATION = r"""[^\w"'`“”‘’«»<>|~()\[\]?:,;\\/=-]"""
-_AFTER_TAG = re.compile(rf"(?:{_DECORATION}|_)*")
+_AFTER_TAG = lazy_regex(rf"(?:{_DECORATION}|_)*")
 # The end of a sentence, but not the dot of "e.g.", "i.e." or "...".
-_SENTENCE_END = re.compile(r"""(?<!\be\.g)(?<!\bi\.e)(?<!\.\.)[.!?。！？][*_)"”'’]*""")
+_SENTENCE_END = lazy_regex(r"""(?<!\be\.g)(?<!\bi\.e)(?<!\.\.)[.!?。！？][*_)"”'’]*""")
 # A line such as "Status: complete". The group is set for "Status: in progress".
-_STATUS = re.compile(
+_STATUS = lazy_regex(
     r"^[^\w\n]*status[*_ ]*:[*_` ]*(?:(in[_ -]?progress)|completed?|done)(?![a-z])", re.I | re.M
 )
 # The titles of the five lists, as agents spell them, in lower case and with no punctuation.
-_COMPLETED = re.compile(
+_COMPLETED = lazy_regex(
     r"(?:(?:work|tasks|steps|items) )?(?:completed|done)"
     r"(?: (?:tasks?|steps?|items?|work|so far|(?:in )?this (?:turn|iteration|session)))?"
 )
-_NEXT = re.compile(
+_NEXT = lazy_regex(
     r"(?:\w+ )?next steps?(?: .*)?|next(?: (?:tasks?|up|actions?))?"
     r"|(?:remaining|todo|to do)(?: (?:tasks?|steps?|items?|work))?"
 )
-_LEFT_OUT = re.compile("left out")
-_HANDOFF = re.compile(r"(?:notes? )?for (?:the )?later tasks")
-_ASSUMPTIONS = re.compile(r"(?:\w+ )?assumptions?(?: (?:i )?made)?(?: (?:in )?this \w+)?")
+_LEFT_OUT = lazy_regex("left out")
+_HANDOFF = lazy_regex(r"(?:notes? )?for (?:the )?later tasks")
+_ASSUMPTIONS = lazy_regex(r"(?:\w+ )?assumptions?(?: (?:i )?made)?(?: (?:in )?this \w+)?")
 # Its section is read by `commit_message`, and is no part of what the agent says to the person.
-_COMMIT_MESSAGE = re.compile(r"(?:\w+ )?commit message")
+_COMMIT_MESSAGE = lazy_regex(r"(?:\w+ )?commit message")
 # A sentence that says that no test shows the work, and goes on to say why. The first form is the
 # one that the agent is asked for.
-_NO_TEST = re.compile(
+_NO_TEST = lazy_regex(
     r"\bno (?:\w+ )?tests? (?:can|could|(?:is|are|was|were) (?:needed|added|possible|written))\b"
     r".*\b(?:because|since|as)[*_:,]* .*\w.*"
     r"|\b(?:added|wrote) no (?:\w+ )?tests?\b.*\b(?:because|since|as)[*_:,]* .*\w.*"
@@ -80,18 +81,18 @@ _NO_TEST = re.compile(
     re.I,
 )
 # A sentence that states an assumption: "I assumed", "Assuming" or "My assumption is".
-_ASSUMES = re.compile(
+_ASSUMES = lazy_regex(
     r"\b(?:I|we)(?:['’]\w+| am| are| have| will| also)* assum(?:e|ed|ing)\b"
     r"|^[-*_ ]*assum(?:ing|ed|ptions?[*_ ]*:(?![*_ ]*(?:none|n/a|$)))"
     r"|\b(?:my|the) assumption (?:is|that)",
     re.I,
 )
 # An item of a list. Its groups are what is in its [ ], a tick, an empty box, and its words.
-_ITEM = re.compile(
+_ITEM = lazy_regex(
     r"(?:- |• ?|(?=[✅✔✓☑☐⬜]|\[[ xX]\]))(?:\[([ xX]?)\](?!\()|([✅✔✓☑])|([☐⬜]))?\ufe0f?(.*)"
 )
 # An item or a line that says that a list is empty, such as "None" or "No further steps".
-_NOTHING = re.compile(
+_NOTHING = lazy_regex(
     r"[(*_]*(?:none|nothing|n/a"
     r"|no (?:further|more|remaining|next) (?:step|task|work|action|item)s?)"
     r"(?: (?:left|remaining|else|yet|needed|required|so far|to do))*[\W_]*"
@@ -101,10 +102,10 @@ _NOTHING = re.compile(
     re.I,
 )
 # In a reply as it was written: a line of a list or an empty one, and one that only says "Blocked".
-_IN_A_LIST = re.compile(r"\s|$|[-*+•✅✔✓☑☐⬜\[]|\d+[.)] ")
-_ONLY_BLOCKED = re.compile(r"[\W_]*blocked[\W_]*", re.I)
+_IN_A_LIST = lazy_regex(r"\s|$|[-*+•✅✔✓☑☐⬜\[]|\d+[.)] ")
+_ONLY_BLOCKED = lazy_regex(r"[\W_]*blocked[\W_]*", re.I)
 # A sentence in which the agent asks the person for something.
-_ASKS = re.compile(
+_ASKS = lazy_regex(
     r"\b(?:I need|need you|from you|please|(?:can|could) you|blocke[dr]|can(?:no|['’])t)\b|\?$",
     re.I,
 )

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 
 from autoloop.core import reply
 from autoloop.core.budget import Usage
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import clip, one_line, printable
 
 _MOST_POINTS = 12
 _POINT_LENGTH = 1200
 _SUMMARY_LENGTH = 1000
 _REPLY_LENGTH = 100_000
-_TAG = re.compile(r"<verdict>\s*(pass|fail|unsure)\s*</verdict>", re.I)
+_TAG = lazy_regex(r"<verdict>\s*(pass|fail|unsure)\s*</verdict>", re.I)
 # The title of one of the two lists, as a heading, in bold or before a colon, and what follows it.
-_TITLE = re.compile(
+_TITLE = lazy_regex(
     r"(?:#+ |(?=[*_]{2}|\w+:))[*_]*(finding|remark)s?[*_]*(?: \(.*\))?(?::[*_]*(.*))?\s*", re.I
 )
-_BULLET = re.compile(r"^\s*(?:[-*+•]|\d+[.)]|#+)\s+")
+_BULLET = lazy_regex(r"^\s*(?:[-*+•]|\d+[.)]|#+)\s+")
 # The start of a point that says that its list is empty, such as "None." or "No findings: ...".
-_NOTHING = re.compile(
+_NOTHING = lazy_regex(
     r"[(*_]*(?:none|nothing|n/a|no (?:\w+ )?(?:finding|remark|issue|problem)s?)"
     r"(?: (?:found|to report|remain(?:ing)?))?[)*_]*(?:$|\s*[.:;,(—–-])"
     r"(?!\s*(?:but|except|apart|other than)\b)",

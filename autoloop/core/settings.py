@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from autoloop.core import values
 from autoloop.core.errors import UsageError
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.core.values import read_check, read_pin
 

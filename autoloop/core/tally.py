@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from autoloop.core.lazy import dataclass
 
 # The record names at most so many failures of one check, and says why for the first few.
 _MOST_STORED = 500

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Literal
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure, limit_notice
+from autoloop.core.lazy import dataclass
 from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.reply import ParsedReply, Promise, read_reply
 

@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import nearest, one_line
 
 UNLIMITED = "unlimited"
@@ -18,7 +19,7 @@ _PLACES = ("panel", "footer", "notices")
 _NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,6})?|\.[0-9]{1,6}"
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 # One part of a duration, such as "1.5h" or "30 minutes": its number and its unit.
-_PART = re.compile(
+_PART = lazy_regex(
     rf"({_NUMBER}) ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
 )
 

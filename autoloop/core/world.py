@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from autoloop.core.lazy import dataclass
 
 
 @dataclass(frozen=True)

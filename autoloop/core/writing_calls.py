@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.shell.parser import parse
 from autoloop.core.shell.tree import ShellCommand, ShellError, commands
 from autoloop.core.turn import Call
 
-_STATE_FILE = re.compile(r"auto-loop[.*]|\.local\.md|\.opencode\b", re.I)
+_STATE_FILE = lazy_regex(r"auto-loop[.*]|\.local\.md|\.opencode\b", re.I)
 # A path in an editing tool's JSON, or the header of a patch.
-_TARGET = re.compile(
+_TARGET = lazy_regex(
     r"""(?<!\\)"(?:file_?)?path": ?"[^"]*|\*\*\* (?:\w+ File|Move to): (?:(?!\\n).)*""", re.I
 )
 # A script for `sed -n` that only prints lines, chosen by number or by pattern.
-_PRINTS_LINES = re.compile(r"(?:[\d,$]|/[^/]*/)+p")
+_PRINTS_LINES = lazy_regex(r"(?:[\d,$]|/[^/]*/)+p")
 _READERS = {"cat", "cd", "echo", "grep", "head", "ls", "stat", "tail", "type", "wc"}
 
 

@@ -7,16 +7,16 @@ understood is not allowed.
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.hosts.catalog import HOSTS
 
 # An agent may expand any other start, such as `$HOME`, `%APPDATA%`, `file:` or `*`.
-_PLAIN_START = re.compile(r"(?![\w+-]+:)[\w.]")
+_PLAIN_START = lazy_regex(r"(?![\w+-]+:)[\w.]")
 # Git, editors and agents keep their hooks and permissions under hidden names, and an edit there
 # outlasts the loop. These hidden names are known to hold neither.
-_HARMLESS_HIDDEN = re.compile(
+_HARMLESS_HIDDEN = lazy_regex(
     r"\.(?:gitignore|gitattributes|gitkeep|keep|(?:docker|npm|eslint|prettier)ignore|editorconfig"
     r"|env\.(?:example|sample|template)|(?:python|node|ruby)-version|nvmrc|flake8|rspec"
     r"|(?:babel|browserslist|coverage|eslint|mocha|prettier|pylint|stylelint|swc)rc(?:\.\w+)?"

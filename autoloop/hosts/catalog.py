@@ -11,11 +11,12 @@ import re
 import shlex
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from types import ModuleType
 
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.lazy import dataclass, lazy_regex
 
 # autoloop sets it for an ACP agent, since not all of them mark their shells in a way of their own.
 AGENT_VARIABLE = "AUTOLOOP_AGENT"
@@ -173,7 +174,7 @@ _USER_RULES = {
     "qwen": ("QWEN_HOME", ".qwen", "settings.json"),
 }
 # A rule that refuses something. An empty list under "deny" is none.
-_DENIES = re.compile(rb'"deny"(?!\s*:\s*\[\s*\])|"forbidden"')
+_DENIES = lazy_regex(rb'"deny"(?!\s*:\s*\[\s*\])|"forbidden"')
 _KNOWN_TO_ASK = ("claude", "gemini", "copilot")
 # With no rules, these may run a command without asking.
 UNASKING = tuple(name for name in HOSTS if name not in _KNOWN_TO_ASK)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from autoloop.core.lazy import dataclass
 from autoloop.system import folders, sandbox
 from autoloop.system.sandbox_rules import Access
 from autoloop.workspace.project import STATE_FOLDER

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import subprocess
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from autoloop.core.lazy import dataclass
 
 # How long `renew` lets a turn go on that is over for autoloop, but not for someone else's hook.
 TURN_END_SECONDS = 2

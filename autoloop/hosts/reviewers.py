@@ -12,11 +12,12 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from autoloop.core.budget import Usage
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 from autoloop.hook.gate import REVIEW_VARIABLE
 from autoloop.hosts import catalog, confinement, prices

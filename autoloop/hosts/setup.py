@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import re
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HostKind
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,7 @@ from autoloop.core.attempt import (
 )
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.evidence import Evidence
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.text import digest
 from autoloop.core.turn import Call, Turn

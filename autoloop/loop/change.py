@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from autoloop.core.budget import Spent, Usage
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.settings import LOCKED, Source

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from autoloop.core.attempt import Taken
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass
 from autoloop.core.notice import CHECKPOINT_WARNING, Level, Notice
 from autoloop.core.text import digest
 from autoloop.core.turn import Turn

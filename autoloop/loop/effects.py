@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
+from autoloop.core.lazy import dataclass
 from autoloop.loop.change import Change
 from autoloop.loop.state.parts import Send
 

@@ -9,6 +9,7 @@ from autoloop import statefile
 from autoloop.core.arguments import Control
 from autoloop.core.commands import Verb
 from autoloop.core.errors import StateFileError
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import OPTIONS
@@ -20,7 +21,7 @@ from autoloop.statefile import Parsed
 from autoloop.statefile.merge import merge, starting_point
 from autoloop.workspace import project
 
-_STASH_CONFLICT = re.compile(rb"^<{7} Updated upstream\r?$", re.M)
+_STASH_CONFLICT = lazy_regex(rb"^<{7} Updated upstream\r?$", re.M)
 _OR_RESTORE = "or delete the file and resume to get this loop's own back"
 
 

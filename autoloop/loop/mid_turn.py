@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from autoloop.core import budget, permissions
 from autoloop.core.budget import Usage
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Level, Notice
 from autoloop.core.permissions import Answer, PermissionPrompt, Refusal

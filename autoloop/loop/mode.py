@@ -9,13 +9,13 @@ from __future__ import annotations
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from autoloop.core.arguments import Control, Start
 from autoloop.core.attempt import Closed, Taken
 from autoloop.core.errors import UsageError
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop, mode_name
 from autoloop.core.turn import Call, Turn
 from autoloop.loop import authors

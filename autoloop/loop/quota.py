@@ -7,11 +7,12 @@ readings each time, and so a change of the quota takes effect in the middle of a
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 
 from autoloop.core.allowance import Allowance
 from autoloop.core.commands import Verb
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
 from autoloop.core.message import offer
 from autoloop.core.notice import Level, Notice

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -13,6 +13,7 @@ from autoloop.core import budget
 from autoloop.core.budget import Spent, Usage
 from autoloop.core.errors import AutoloopError
 from autoloop.core.failures import Failing, Failure, FailureKind
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.core.notice import Notice
 from autoloop.core.review import Review, ReviewVerdict, read_review

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.evidence import NOT_STARTED, Evidence, Ruling, Verdict
 from autoloop.core.failures import Failing, Failure, FailureKind
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import DOUBTS, Loop, Reason
 from autoloop.core.message import offer
 from autoloop.core.notice import UNREAD_FAILURE, Level, Notice

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from autoloop.core.evidence import Check, Evidence, Result
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.proof import pins
 from autoloop.proof.claim_guard import ClaimGuard

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from autoloop.core.attempt import Span
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence, Finding, RedToGreen, Result
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.core.text import one_line
 from autoloop.core.turn import OwnRun

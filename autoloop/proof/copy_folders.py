@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import stat
 import tempfile
@@ -13,9 +12,10 @@ from typing import Literal
 
 import psutil
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.system.process import having, runs, stop_all
 
-_NAME = re.compile(r"autoloop-(?:replay|sandbox)-(\d{1,9})-")
+_NAME = lazy_regex(r"autoloop-(?:replay|sandbox)-(\d{1,9})-")
 # In the environment of all that runs in a copy, with the name of its folder.
 MARK = "AUTOLOOP_REPLAY"
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from enum import Enum, auto
 
+from autoloop.core.lazy import lazy_regex
+
 
 class Role(Enum):
     SOURCE = auto()
@@ -18,10 +20,10 @@ class Role(Enum):
     MIXED = auto()
 
 
-_INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.venv|\.tox|\.git)/")
+_INSTALLED = lazy_regex(r"(^|/)(node_modules|site-packages|\.venv|\.tox|\.git)/")
 _MIXED = {"pyproject.toml", "package.json", "Cargo.toml", "setup.cfg", "composer.json", "deno.json"}
 # The settings of test runners, linters and type checkers, language by language.
-_SETUP = re.compile(
+_SETUP = lazy_regex(
     r"""(^|/)(
     conftest\.py | (site|user)customize\.py | [^/]+\.pth | \.?pytest\.(ini|toml) | tox\.(ini|toml)
     | noxfile\.py | \.coveragerc(\.toml)? | \.?mypy\.ini | \.?(ruff|ty|pyrefly)\.toml | \.flake8
@@ -44,7 +46,7 @@ _SETUP = re.compile(
     re.X,
 )
 # The names by which each language's runners find tests.
-_TEST = re.compile(
+_TEST = lazy_regex(
     r"""(^|/)(tests?|test[_A-Z0-9][^/]*|[^/]*_tests?)\.py$
     | [./_-](test|spec|cy|tst)(-d)?\.[cm]?[jt]sx?$ | (^|/)test([-.][^/]*)?\.[cm]?[jt]sx?$
     | (^|/)(__tests__|tests?)/(.*/)?[^/]+\.[cm]?[jt]sx?$
@@ -55,7 +57,7 @@ _TEST = re.compile(
     re.X,
 )
 # Folders of tests, and the folders and files in which their data is kept.
-_SUPPORT = re.compile(
+_SUPPORT = lazy_regex(
     r"""(^|/)(tests?|Tests?|[\w.]+\.\w*Tests?|\w+Tests|androidTest|__tests__|e2e
     |(unit|integration|e2e|functional|acceptance|regression|smoke|system|api|ui|typ\w+)[_-]tests?
     |cypress|test[_-]?(data|suite|utils?|helpers?|cases)|_*fixtures_*|__snapshots__|goldens?
@@ -66,7 +68,7 @@ _SUPPORT = re.compile(
     re.X,
 )
 # In these folders, even what is named like a test or like settings is only data.
-_NOT_COLLECTED = re.compile(r"(^|/)(testdata|_*fixtures_*|__snapshots__)/")
+_NOT_COLLECTED = lazy_regex(r"(^|/)(testdata|_*fixtures_*|__snapshots__)/")
 
 
 def role(path: str) -> Role:

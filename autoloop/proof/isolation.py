@@ -10,12 +10,13 @@ from pathlib import Path
 
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import one_line
 from autoloop.proof.relocation import INSTALLS_ITSELF, python_path
 from autoloop.workspace import worktrees
 from autoloop.workspace.project import tracked_files, untracked_entries
 
-_MAKES_VENV = re.compile(r"venv|virtualenv|\b(?:poetry|pdm|flit) install|\bdevelop\b")
+_MAKES_VENV = lazy_regex(r"venv|virtualenv|\b(?:poetry|pdm|flit) install|\bdevelop\b")
 _INSTALLED = {"node_modules", ".venv", "venv", "site-packages"}
 
 

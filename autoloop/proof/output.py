@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 
 from autoloop.core.evidence import Result
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.tally import FailedTest, Tally
 from autoloop.core.text import both_ends, clip, counted, lines_of, one_line, printable, tail
 
@@ -18,16 +19,16 @@ _MOST_NAMED = 10
 _LINE_LENGTH = 400
 _SEARCHED = 256 * 1024
 # A terminal's escape sequence, for a colour or for a link.
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?)")
+_ESCAPE = lazy_regex(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?)")
 # The rule on either side of a heading of pytest's, of which the start may have been cut off.
-_RULE = re.compile(r"^…?[_=!]{3,} | [_=!]{3,}$")
+_RULE = lazy_regex(r"^…?[_=!]{3,} | [_=!]{3,}$")
 # A line that says something of a failure.
-_TELLING = re.compile(
+_TELLING = lazy_regex(
     r"\b(?:FAIL(?:ED|URE)?|ERROR|not ok|panic(?:ked)?|[Ee]xpected)\b|(?:[Ee]rror|Exception)[:\[ ]"
     r"|^E {2,}|[✕✗●]"
 )
 # What pytest adds to a traceback.
-_CAPTURED = re.compile(r"^-+ Captured ", re.M)
+_CAPTURED = lazy_regex(r"^-+ Captured ", re.M)
 
 
 def without_escapes(printed: str) -> str:

@@ -9,10 +9,11 @@ from __future__ import annotations
 import glob
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.evidence import Evidence, Result
+from autoloop.core.lazy import dataclass
 from autoloop.system.masking import masked
 from autoloop.workspace.project import STATE_FOLDER
 

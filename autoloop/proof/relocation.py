@@ -9,11 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import lazy_regex
 from autoloop.system.process import command_environment
 
 # A path that may lead to the project by another way, such as a link or the home folder.
-_PATH = re.compile(r"(?<![\w./})])(?:~|\$HOME|\$\{HOME\})?/[\w./@+-]+")
-INSTALLS_ITSELF = re.compile(r"pip3? install\b.* (-e|--editable)\b")
+_PATH = lazy_regex(r"(?<![\w./})])(?:~|\$HOME|\$\{HOME\})?/[\w./@+-]+")
+INSTALLS_ITSELF = lazy_regex(r"pip3? install\b.* (-e|--editable)\b")
 # A sitecustomize.py. Python runs it as it starts, after the files of an editable install have named
 # the project.
 _SITE = """\

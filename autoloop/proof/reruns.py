@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 from autoloop.core.attempt import Closing, Stretch
 from autoloop.core.evidence import Result
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import digest
 from autoloop.proof import checks
 from autoloop.system.command import CommandOptions

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import lazy_regex
 
 _MOST_BYTES = 200_000
 _LOCK_FILES = {
@@ -35,9 +36,9 @@ _BY_MANIFEST = {
 }
 _GRADLE = {"build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"}
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
-_PYTHON_TEST = re.compile(r"(?:test_.*|.*_test|tests)\.py")
+_PYTHON_TEST = lazy_regex(r"(?:test_.*|.*_test|tests)\.py")
 # A script that tests nothing, or never ends.
-_NO_CHECK = re.compile(
+_NO_CHECK = lazy_regex(
     r"no test specified|^\s*(?:echo [^&;|]*|true|exit \d)?\s*$|--watch(?:All)?(?![\w=-])"
 )
 

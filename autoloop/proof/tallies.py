@@ -7,21 +7,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.tally import ANYWHERE, Tally
 from autoloop.proof import runners, shell
 from autoloop.proof.own_runs.summaries import says_failed
 
 # Some runners print no sign that they stopped at the first failure.
-_STOPS_AT_FIRST = re.compile(r" --?(?:fail-?fast|bail)\b|unittest\b.* -f\b|(?:jest|mocha)\b.* -b\b")
-_LOW_COVERAGE = re.compile(
+_STOPS_AT_FIRST = lazy_regex(r" --?(?:fail-?fast|bail)\b|unittest\b.* -f\b|(?:jest|mocha)\b.* -b\b")
+_LOW_COVERAGE = lazy_regex(
     r"^(?:FAIL Required test coverage|(?:Jest|ERROR): .*overage.* threshold)", re.M
 )
 # npm, pnpm and yarn print the script that they run. One such as `pretest` only leads up to it.
-_SCRIPT = re.compile(
+_SCRIPT = lazy_regex(
     r"^(?:> (?:\S+@\S* )?(?!pre)[\w:-]+(?: [/A-Z].*)?\n>|yarn run .*\n\$) (.+)", re.M
 )
 # The check looks at an exit code itself, so autoloop is not told of each part that fails.
-_HANDLES_FAILURE = re.compile(r"\|\||\$\?|\bif |\bwait\b")
+_HANDLES_FAILURE = lazy_regex(r"\|\||\$\?|\bif |\bwait\b")
 
 
 def of_check(check: Check, output: str, suites: Sequence[str], failed_parts: int) -> Tally | None:

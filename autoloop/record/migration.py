@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from contextlib import suppress
 from dataclasses import fields
 from typing import Any
@@ -18,6 +17,7 @@ import psutil
 from autoloop.core.attempt import During
 from autoloop.core.budget import Usage
 from autoloop.core.grounds import DoneAs
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.settings import LOCKED, OPTIONS, Source
 from autoloop.record.stored_json import commands_key
 from autoloop.system.jsonrpc import Json
@@ -34,7 +34,7 @@ _FIRST_PARTS = (
 _LAST_CHECKS = "(checks)"
 _BLOCKED = "The agent needs you: "
 # How schema 2 wrote a next command into a detail.
-_NEXT_COMMAND = re.compile(r"(?<=: )/auto-loop (resume|cancel|set|restore|history)(?![\w-])")
+_NEXT_COMMAND = lazy_regex(r"(?<=: )/auto-loop (resume|cancel|set|restore|history)(?![\w-])")
 
 
 def state(stored: Json) -> Json:

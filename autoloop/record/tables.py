@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from autoloop.core import message
 from autoloop.core.budget import Usage
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import LoopFields
 from autoloop.core.notice import Level, Notice
 from autoloop.core.world import Owner, Process

@@ -6,9 +6,9 @@ import os
 import shlex
 import subprocess
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+from autoloop.core.lazy import dataclass
 from autoloop.loop.state import LoopState
 from autoloop.system.masking import masked
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 from autoloop.core.attempt import TaskName
 from autoloop.core.errors import UsageError
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import mode_name
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState

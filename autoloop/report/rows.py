@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 
 BAR_WIDTH = 12

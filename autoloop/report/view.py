@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from autoloop.core import message
 from autoloop.core.commands import Verb
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
 from autoloop.core.message import offer
 from autoloop.core.text import counted, one_line

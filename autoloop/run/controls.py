@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.loop.database import Database

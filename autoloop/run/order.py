@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core import arguments
 from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.core.notice import Level, Notice
 from autoloop.core.world import Worktree

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import autoloop
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import names, one_line
 from autoloop.hook.door import VARIABLE as DOOR_VARIABLE
 from autoloop.hosts import confinement
@@ -26,7 +27,7 @@ from autoloop.workspace import project, worktrees
 
 _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _PROBE_SECONDS = 30
-_REFUSAL = re.compile("read-only|EROFS|not permitted|EPERM", re.I)
+_REFUSAL = lazy_regex("read-only|EROFS|not permitted|EPERM", re.I)
 _BUBBLEWRAP_FIX = (
     "bubblewrap needs user namespaces. On Ubuntu, give bwrap an AppArmor profile that allows "
     "userns. In a container, have it allow them, or let the container be the sandbox."

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from autoloop.core.arguments import Start
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop, mode_name
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import clip, fenced, printable

@@ -12,7 +12,6 @@ import os
 import sqlite3
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from autoloop.core import arguments
 from autoloop.core.arguments import Control, Start
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass
 from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import sentences_of

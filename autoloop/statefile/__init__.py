@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from autoloop.core.errors import StateFileError
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.loop import MAX_TASK_BYTES, Loop
 from autoloop.core.settings import OPTIONS, REVISION, SETTINGS
 from autoloop.statefile.body import COMPLETED, Body
@@ -15,7 +16,7 @@ from autoloop.statefile.lines import Lines
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 BLANK = "---\n---\n"
-_ANOTHER_COMPLETED = re.compile(r"##\s*completed", re.I)
+_ANOTHER_COMPLETED = lazy_regex(r"##\s*completed", re.I)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.loop import Loop
 from autoloop.core.text import trim_blank_lines
 from autoloop.statefile.lines import Lines
@@ -15,13 +15,13 @@ COMPLETED = "## Completed"
 NEXT_STEPS = "## Next Steps"
 
 # "## Completed", for which the group is set, or "## Next Steps".
-_LIST_HEADING = re.compile(r" {0,3}##\s*(?:(completed)|next\s+steps)[\s:#]*", re.I)
-_HEADING = re.compile(r" {0,3}#{1,6}\s")
+_LIST_HEADING = lazy_regex(r" {0,3}##\s*(?:(completed)|next\s+steps)[\s:#]*", re.I)
+_HEADING = lazy_regex(r" {0,3}#{1,6}\s")
 # An item with a bullet, a number or only a box. The groups are what is in its box, and its text.
-_ITEM = re.compile(
+_ITEM = lazy_regex(
     r"\s*(?:(?:[-*+•]|\d+[.)])(?:\s+|$|(?=\[))|(?=\[[ xX]?\]))(?:\[([ xX]?)\](?!\())?(.*)"
 )
-_FENCE = re.compile(r"\s*(```|~~~)")
+_FENCE = lazy_regex(r"\s*(```|~~~)")
 
 
 @dataclass

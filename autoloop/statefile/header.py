@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +16,7 @@ from frontmatter.default_handlers import YAMLHandler
 
 from autoloop.core.errors import StateFileError
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.settings import NAMES, REVISION, SETTINGS, Setting, letters
 from autoloop.core.text import nearest, one_line
 from autoloop.core.values import check_as_mapping
@@ -28,12 +28,12 @@ _FORM = "Each line between the two --- lines must read key: value."
 # PyYAML refuses tabs, and takes a no-break space for a letter. A space is as long as either.
 _SPACES = str.maketrans("\t\u00a0", "  ")
 # A header of only `key: word` lines, which can have no alias, tag or nesting.
-_ONLY_PLAIN_PAIRS = re.compile(r"(?:\n\w+: \w[\w.-]*)*\n")
-_TAB_IN_VALUE = re.compile(r"[^\s:,-] *\t[ \t]*[^\s#]")
+_ONLY_PLAIN_PAIRS = lazy_regex(r"(?:\n\w+: \w[\w.-]*)*\n")
+_TAB_IN_VALUE = lazy_regex(r"[^\s:,-] *\t[ \t]*[^\s#]")
 # What is indented below a list's item is part of it, such as a command of several lines.
-_LIST_ITEM = re.compile(r"^( *)- .*(?:\n\1 .*|\n(?=\n))*", re.M)
+_LIST_ITEM = lazy_regex(r"^( *)- .*(?:\n\1 .*|\n(?=\n))*", re.M)
 # A line that is nearly a pair: `key:value`, `key = value` or `key value`.
-_NEAR_PAIR = re.compile(r"^ *([\w-]+)(?::(?=\S)| *[=：] *| +(?=\w+$))(.*)", re.M)
+_NEAR_PAIR = lazy_regex(r"^ *([\w-]+)(?::(?=\S)| *[=：] *| +(?=\w+$))(.*)", re.M)
 
 _KNOWN = {letters(setting.key): setting for setting in (*SETTINGS, REVISION)}
 

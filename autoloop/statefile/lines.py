@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-_LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
+from autoloop.core.lazy import lazy_regex
+
+_LINE = lazy_regex(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
 _BOM = "\ufeff"
 
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from autoloop.core.lazy import dataclass
 
 _BEAT_SECONDS = 0.5
 # A longer gap between two beats is a sleep, and no busy machine.

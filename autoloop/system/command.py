@@ -10,12 +10,13 @@ import subprocess
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import IO
 
 import psutil
 
+from autoloop.core.lazy import dataclass
 from autoloop.system import clock, sandbox
 from autoloop.system.process import (
     DETACHED,

@@ -12,41 +12,42 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.message import Message, edit_prose
 
 T = TypeVar("T")
 
 # The name of a variable or a setting that holds a secret, such as GITHUB_TOKEN or DB_PASS.
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy_regex(
     r"(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|AP?IKEY|WEBHOOK|COOKIE)(?![A-Z])"
     r"|(?<![A-Z])(?:(?:ACCESS|SECRET|PRIVATE|ACCOUNT)?KEYS?|(?:SSH|DB|PG|SMTP|STORE|KEY)?PASS|PAT"
     r"|AUTH(?:ORIZATION)?|DSN|BEARER|CREDS|MNEMONIC)(?![A-Z])|_PWD?$|^(?:BW|OP)_SESSION",
     re.I,
 )
 # Names that only say where a secret is or how it is used, such as TOKEN_FILE.
-_ABOUT_A_SECRET = re.compile(
+_ABOUT_A_SECRET = lazy_regex(
     r"^GIT_CONFIG_KEY|_(?:FILE|PATH|DIR|SOCK|NAME|TYPE|MODE|METHOD|HOST|USER(?:NAME)?|PROVIDER"
     r"|BACKEND|HELPER|TTL(?:_MS)?|LIMIT|TIMEOUT|DOMAIN|SESSION_ID|(?:PROJECT|CACHE)_KEY)$",
     re.I,
 )
 # The user, the password and the first part of the path in `://user:password@host/database`.
-_LOGIN_IN_URL = re.compile(r"://([^/@\s:]*)(?::([^@\s]*))?@[^/\s]*/?([\w-]*)")
+_LOGIN_IN_URL = lazy_regex(r"://([^/@\s:]*)(?::([^@\s]*))?@[^/\s]*/?([\w-]*)")
 # The name and the value in a header, a JSON member, a query or a connection string.
-_SETTING = re.compile(
+_SETTING = lazy_regex(
     r"""(?<![\w/-])([\w-]+)(?=\\?["']?\s*[:=]\s*\\?["']?(?:(?:bearer|basic|token) +)?"""
     r"""([^\s"'\\,;&}]{1,4096}))""",
     re.I,
 )
 # A setting may name the variable or the file that holds its secret.
-_REFERENCE = re.compile(r"[${\[].*|[~.]?/[a-z/._-]+")
+_REFERENCE = lazy_regex(r"[${\[].*|[~.]?/[a-z/._-]+")
 # As long as this with no break, a part of a URL is taken for a token.
-_TOKEN = re.compile(r"[A-Za-z0-9]{16}")
+_TOKEN = lazy_regex(r"[A-Za-z0-9]{16}")
 # Plain words such as `my-shop2`, which may well be the name of a project, a file or a tool too.
 _WORD = r"[A-Z]?[a-z]{1,12}\d{0,4}"
-_WORDS = re.compile(rf"[-_. ]?{_WORD}(?:[-_. ]{_WORD})*[-_. ]?")
+_WORDS = lazy_regex(rf"[-_. ]?{_WORD}(?:[-_. ]{_WORD})*[-_. ]?")
 _LONGEST_NAME = 20
 # Stock passwords hide nothing, and masking them would garble ordinary sentences.
-_ORDINARY = re.compile(
+_ORDINARY = lazy_regex(
     r"password|postgres(?:ql)?|mariadb|secret|example|change(?:me|this)|testing|develop(?:ment)?|default"
     r"|(?:dis|en)abled|required|placeholder|ollama|lm-?studio",
     re.I,

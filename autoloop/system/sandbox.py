@@ -13,9 +13,9 @@ import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from autoloop.core.lazy import dataclass
 from autoloop.system import sandbox_rules
 from autoloop.system.sandbox_rules import PRIVATE_ON_LINUX, Access, Rules, is_within
 

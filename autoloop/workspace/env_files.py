@@ -13,14 +13,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.system import masking
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.ignored import scan
 from autoloop.workspace.paths import name_of
 
-_ENV_FILE = re.compile(r"\.env(rc|[._-].*)?|.*\.env|\.dev\.vars", re.I)
+_ENV_FILE = lazy_regex(r"\.env(rc|[._-].*)?|.*\.env|\.dev\.vars", re.I)
 # These have placeholders, and masking those would garble the files that quote them.
-_TEMPLATE = re.compile(r"(^|[._-])(example|sample|template|dist)(\.env)?$", re.I)
+_TEMPLATE = lazy_regex(r"(^|[._-])(example|sample|template|dist)(\.env)?$", re.I)
 _MOST_BYTES = 1024**2
 # How many names a search reads, the shallowest first. Checkpoints find the files beyond.
 _MOST_NAMES = 20_000

@@ -6,8 +6,8 @@ Checkpoints see to that by themselves. These are the questions that the rest may
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 
+from autoloop.core.lazy import dataclass
 from autoloop.workspace import env_files
 from autoloop.workspace.checkpoints import project_files, take
 from autoloop.workspace.checkpoints.project_files import Files

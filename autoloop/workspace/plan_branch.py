@@ -21,6 +21,7 @@ import psutil
 
 from autoloop.core.commit_message import trailer
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import names, tail
 from autoloop.core.world import Worktree
 from autoloop.system.command import CalledOffError, CommandOptions, Exit
@@ -37,10 +38,10 @@ from autoloop.workspace.paths import parent_of, way_to
 # How long one of git's own lock files is given to go by itself.
 LOCK_SECONDS = 2.0
 _LOOK_SECONDS = 0.1
-_CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.M)
+_CONFLICT_MARKER = lazy_regex(rb"^(<{7}|>{7}) ", re.M)
 _SUBJECTS_READ = 5
 # The start of a subject such as "fix: ..." or "feat(cart)!: ...".
-_TYPE = re.compile(r"[a-z]+(\([^)]*\))?!?: ")
+_TYPE = lazy_regex(r"[a-z]+(\([^)]*\))?!?: ")
 
 
 # The plan's own commits

@@ -12,6 +12,7 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.shell.tree import (
     Body,
     Pipeline,
@@ -47,7 +48,7 @@ _COMPOUND = {
     "function_definition": "function",
 }
 _REDIRECTS = {"file_redirect", "herestring_redirect"}
-_ENDS_STATEMENT = re.compile("[;&\n]")
+_ENDS_STATEMENT = lazy_regex("[;&\n]")
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 _EXPANSIONS = {
     *_SUBSTITUTIONS,
@@ -62,9 +63,9 @@ _BASH_TOKENS = {
     *("array", "subscript", "ansi_c_string", "brace_expression"),
 }
 # Expansions that only bash has, such as `${!name}`, `${name/a/b}` and `$PIPESTATUS`.
-_BASH_EXPANSION = re.compile(r"\$\{(?:!\w|\w+(?:[/^,]|:[\d $]))|\$\{?(?:PIPESTATUS|BASH_|RANDOM\b)")
+_BASH_EXPANSION = lazy_regex(r"\$\{(?:!\w|\w+(?:[/^,]|:[\d $]))|\$\{?(?:PIPESTATUS|BASH_|RANDOM\b)")
 # What a word processor or a web page puts in the place of a quote or a space.
-_PASTED = re.compile(r"(?<![^\s=])[\u201c\u201e\u2018]|\u00a0")
+_PASTED = lazy_regex(r"(?<![^\s=])[\u201c\u201e\u2018]|\u00a0")
 
 
 def parse(text: str, *, is_strict: bool = True) -> Script:
@@ -337,22 +338,22 @@ _MOST_REPAIRS = 300
 _BREAKS = " \t\n;&|<>()"
 # What is only part of a word, and is shown to the grammar as dots: an escaped character, one
 # outside ASCII, a `$` that expands nothing, and a `[` or `]` that stands alone.
-_PLAIN = re.compile(
+_PLAIN = lazy_regex(
     r"(?P<kept>\\'|\$\$)|(?P<joint>(?:\\\n)+)|\\.|[^\t\n -~]|\$(?![\w{(@*#?!'-])"
     r"|(?<![^\s;&|(`])\[(?=\s)|(?<=\s)\](?![^\s;&|)<>`])",
     re.A,
 )
 # Keywords and operators that the grammar lacks. Blanks change nothing that is asked of the tree.
 _OPENER = r"(?:[({]|(?:for|if|while|until|case)\s)"
-_UNKNOWN = re.compile(rf"\btime(?: -p)?(?= +(?:! |{_OPENER}))|(?<=<)>")
-_NEGATED_BLOCK = re.compile(rf"! +(?={_OPENER})")
+_UNKNOWN = lazy_regex(rf"\btime(?: -p)?(?= +(?:! |{_OPENER}))|(?<=<)>")
+_NEGATED_BLOCK = lazy_regex(rf"! +(?={_OPENER})")
 # The grammar wants a `;` between the end of a block and a keyword.
-_BLOCK_END = re.compile(
+_BLOCK_END = lazy_regex(
     r"([;\n][ \t]*(?:\}|fi|done|esac)) (?=[ \t]*(?:\}|(?:else|elif|fi|done)\b))"
 )
 # A `<<`, the dash that allows indentation, and the name that ends the document.
-_HEREDOC = re.compile(r"""<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|[^\s;&|<>()'"])+)""")
-_BACKTICKS = re.compile("`[^`]*`")
+_HEREDOC = lazy_regex(r"""<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|[^\s;&|<>()'"])+)""")
+_BACKTICKS = lazy_regex("`[^`]*`")
 # Nodes that never go on past the end of a line.
 _ONE_LINE = {
     *("command", "declaration_command", "unset_command", "variable_assignments"),

@@ -6,11 +6,12 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from importlib.metadata import version
 from pathlib import Path
 
 from autoloop.core.failures import FailureKind
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import one_line
 from autoloop.hosts import confinement
 from autoloop.hosts.acp import dialects, json_fields
@@ -24,7 +25,7 @@ from autoloop.system.jsonrpc import Json
 _PROTOCOL = 1
 _HELLO_SECONDS = 60
 _CLOSE_SECONDS = 10
-_NAMES_A_KEY = re.compile(r"api[-_]?key", re.I)
+_NAMES_A_KEY = lazy_regex(r"api[-_]?key", re.I)
 
 
 @dataclass(frozen=True)

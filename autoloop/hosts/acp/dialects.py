@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from autoloop.core.lazy import dataclass
 
 _MATCHES_NOTHING = r"(?!)"
 

@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 
 from autoloop.core.failures import Failure, FailureKind
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import one_line
 from autoloop.hosts.acp import json_fields
 from autoloop.system.jsonrpc import Json
@@ -14,9 +15,9 @@ from autoloop.system.jsonrpc import Json
 # The protocol's error code for an agent that is not logged in.
 _NEEDS_LOGIN = -32000
 # An HTTP status in words: "429 ...", "HTTP 429", "error: 429" or "status code 429".
-_STATUS = re.compile(r"(?:^|\bHTTP |\berror:? |\bstatus(?: code)?:? )([45]\d\d)\b", re.I)
+_STATUS = lazy_regex(r"(?:^|\bHTTP |\berror:? |\bstatus(?: code)?:? )([45]\d\d)\b", re.I)
 # The start of a text such as "Error: ..." or "API error 500".
-_ERROR_OPENING = re.compile(r"\W*(?:api |provider |request )?error(?::| [45]\d\d\b)", re.I)
+_ERROR_OPENING = lazy_regex(r"\W*(?:api |provider |request )?error(?::| [45]\d\d\b)", re.I)
 _LONGEST_ERROR = 600
 _STOPPED_SHORT = {
     "max_tokens": Failure("The reply or the conversation got too long", code="max_tokens"),

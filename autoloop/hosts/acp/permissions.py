@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.text import strings_in
 from autoloop.hosts import allowed_paths
@@ -22,18 +23,18 @@ CANCELLED = {"outcome": "cancelled"}
 # The kinds of call that change files, with how many paths each has to name.
 _CHANGES = {"edit": 1, "delete": 1, "move": 2}
 # Of the tools that the protocol has no kind for: a subagent, a skill, and an MCP server's.
-_OTHER_TOOLS = re.compile(r"agent|task|skill|mcp_[\w.-]+", re.I)
+_OTHER_TOOLS = lazy_regex(r"agent|task|skill|mcp_[\w.-]+", re.I)
 _QUESTIONS = ("ask_user", "ask_user_question", "AskUserQuestion")
 # The arguments of a file tool that are known to hold no path. Any other may hold one.
-_TEXT_ARGUMENT = re.compile(
+_TEXT_ARGUMENT = lazy_regex(
     r"(?:old|new|file|patch)?_?(?:contents?|text|string|str)|diff|patch|before|after"
     r"|instruction|description|pattern|query|glob|include",
     re.I,
 )
 # A line of a patch such as "*** Update File: PATH" or "*** Move to: PATH".
-_PATH_IN_PATCH = re.compile(r"^\*\*\* (?:\w+ File|Move to): (.+)", re.M)
+_PATH_IN_PATCH = lazy_regex(r"^\*\*\* (?:\w+ File|Move to): (.+)", re.M)
 # Qwen has an option of the kind `allow_once` that also switches the session's mode.
-_LASTING = re.compile(r"always|switch|session", re.I)
+_LASTING = lazy_regex(r"always|switch|session", re.I)
 
 
 def call_in(request: Json, dialect: AgentDialect) -> Json:

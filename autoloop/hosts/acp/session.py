@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import one_line
 from autoloop.hosts.acp import json_fields
 from autoloop.hosts.acp.connection import AgentConnection, GoneError
@@ -30,7 +30,7 @@ _OLDER = {
     MODE: ("modes", "currentModeId", "availableModes", "id"),
 }
 # Copilot's modes are addresses that end in a name, and Qwen puts the login around a model's.
-_WRAPPING = re.compile(r"^https://[^#]*#|^\$runtime\|[^|]*\||\([\w-]+\)$")
+_WRAPPING = lazy_regex(r"^https://[^#]*#|^\$runtime\|[^|]*\||\([\w-]+\)$")
 
 
 # Updates can follow the answer that ends a turn or a load, so each waits for a quiet moment.

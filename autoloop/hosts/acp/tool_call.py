@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-import re
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.turn import Call
 from autoloop.hosts.acp import json_fields
 from autoloop.proof.own_runs import summaries
@@ -18,11 +18,11 @@ _TOOLS = {"execute": "shell", "search": "grep", "fetch": "webfetch"}
 # The arguments in which agents name a call's file.
 _PATHS = ("path", "file_path", "filePath", "filepath", "fileName", "absolute_path")
 # Copilot's last line, which differs for each call and would hide that an agent polls.
-_SHELL_NUMBER = re.compile(r"\n?<shellId: [^\n]*>\s*\Z")
+_SHELL_NUMBER = lazy_regex(r"\n?<shellId: [^\n]*>\s*\Z")
 # The last line of a command's result, where it gives the exit code in words.
-_SAID_CODE = re.compile(r"Command (?:exited with|failed with exit) code:? (\d+)\.?\s*\Z")
+_SAID_CODE = lazy_regex(r"Command (?:exited with|failed with exit) code:? (\d+)\.?\s*\Z")
 # The start of the result of a command that was cancelled or left running.
-_NOT_ENDED = re.compile(
+_NOT_ENDED = lazy_regex(
     r"Command (?:is running in|moved to) background|Command .{0,30}cancelled|task_id: \S+\n"
 )
 _LONGEST_RESULT = 100_000

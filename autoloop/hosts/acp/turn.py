@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from autoloop.core.budget import CHARACTERS_PER_TOKEN, Usage
 from autoloop.core.failures import Failure
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.turn import Turn, TurnEnding, TurnMark
 from autoloop.hosts.acp import failed_turns, json_fields
 from autoloop.hosts.acp.dialects import AgentDialect
@@ -16,7 +17,7 @@ from autoloop.session.tool_use import result_digest
 from autoloop.system.jsonrpc import Json
 
 # An agent's note that it will repeat a request: Gemini's, sent as a thought, and pi's.
-_RETRY_NOTE = re.compile(
+_RETRY_NOTE = lazy_regex(
     r"\[Retry \d+/\d+\] (?P<cause>.*)\. Retrying in (?P<seconds>\d+)s\.\.\.$"
     r"|Retrying \(attempt \d+/\d+, waiting (?P<wait>\d+)s\)",
     re.S,

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import lazy_regex
 from autoloop.hook import relay
 from autoloop.hosts import confinement, setup
 from autoloop.hosts.claude import allowance, install
@@ -46,7 +47,7 @@ _COST_REQUEST_PREFIX = "cost-"
 _EXACT_COST: Json = {"subtype": "get_usage", "skip_behaviors": True, "detached": True}
 # This one is answered with a report for people, which rounds all but small sums to cents.
 _ROUNDED_COST: Json = {"subtype": "get_session_cost"}
-_TOTAL_IN_REPORT = re.compile(r"cost: +\$([0-9,.]+)")
+_TOTAL_IN_REPORT = lazy_regex(r"cost: +\$([0-9,.]+)")
 _COST_SECONDS = 10
 
 

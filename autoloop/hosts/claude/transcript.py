@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.turn import TurnEnding, TurnMark
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.transcript import (
@@ -29,8 +29,8 @@ from autoloop.system.jsonrpc import Json
 ENDED_BY_AUTOLOOP = "autoloop has ended this turn."
 _INTERRUPTED = "[Request interrupted by user"
 # What a built-in command or a `!` command leaves behind. The agent is not asked to answer it.
-_LOCAL = re.compile(r"<(?:command-name|local-command|bash-)")
-_EXIT_CODE = re.compile(r"Exit code (\d+)\b")
+_LOCAL = lazy_regex(r"<(?:command-name|local-command|bash-)")
+_EXIT_CODE = lazy_regex(r"Exit code (\d+)\b")
 
 
 def facts(row: Json) -> Iterator[Fact]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import re
 
 import psutil
 
 from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Usage
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.codex import transcript
@@ -27,7 +27,7 @@ from autoloop.session.run_variables import RUN_VARIABLE
 from autoloop.system.jsonrpc import Json
 
 # A `--config` key that says where requests go.
-_PROVIDER_KEY = re.compile(r"\s*(?:model_provider|\w+_base_url)")
+_PROVIDER_KEY = lazy_regex(r"\s*(?:model_provider|\w+_base_url)")
 _ESCAPING = (
     "This message reaches you XML-escaped. Write the promise tag with real angle brackets, "
     "and read any entity above as its character."

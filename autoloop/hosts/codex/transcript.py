@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.turn import TurnEnding, TurnMark
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.transcript import (
@@ -31,9 +32,9 @@ from autoloop.system.jsonrpc import Json
 
 TURN_START = '"type":"task_started"'
 PROMPT = '"type":"UserMessage"'
-_ESCAPED_TAG = re.compile(r"&lt;(/?promise)&gt;", re.I)
+_ESCAPED_TAG = lazy_regex(r"&lt;(/?promise)&gt;", re.I)
 # What differs in each result of a command, and would hide that an agent is polling.
-_NOISE = re.compile(
+_NOISE = lazy_regex(
     r"^(?:Chunk ID|Wall time|Original token count|Process running with session ID"
     r"|Script running with cell ID)\b.*\n?"
     # In code mode the same comes as the keys of whatever the script has printed.
@@ -42,14 +43,14 @@ _NOISE = re.compile(
     re.M,
 )
 # The start of the result of a call that a rule or the sandbox has refused.
-_REFUSED = re.compile(r"\w+ failed[^\n]*\bRejected\(|(?:patch|command) rejected", re.I)
+_REFUSED = lazy_regex(r"\w+ failed[^\n]*\bRejected\(|(?:patch|command) rejected", re.I)
 # In code mode the agent calls tools from a script. Most scripts make one call: of a shell command,
 # or of one of autoloop's tools.
-_SCRIPTED_COMMAND = re.compile(r"""exec_command\(\{[^{}]*?\bcmd"?: *("(?:[^"\\]|\\.)*")""")
-_SCRIPTED_OWN_TOOL = re.compile(r"\bawait tools\.(mcp__\w*autoloop\w*)\(")
-_STATUS = re.compile(r'(?:"http_status_code": |\bstatus:? )(\d{3})\b')
+_SCRIPTED_COMMAND = lazy_regex(r"""exec_command\(\{[^{}]*?\bcmd"?: *("(?:[^"\\]|\\.)*")""")
+_SCRIPTED_OWN_TOOL = lazy_regex(r"\bawait tools\.(mcp__\w*autoloop\w*)\(")
+_STATUS = lazy_regex(r'(?:"http_status_code": |\bstatus:? )(\d{3})\b')
 # Words in the kind of an error that say that trying again may work.
-_PASSING = re.compile(r"server|connection|stream")
+_PASSING = lazy_regex(r"server|connection|stream")
 
 
 def facts(row: Json) -> Iterator[Fact]:

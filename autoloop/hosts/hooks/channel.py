@@ -9,10 +9,10 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.world import Process
 from autoloop.system.jsonrpc import Json
 from autoloop.system.process import is_alive, process_of

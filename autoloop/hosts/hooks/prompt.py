@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.hook import gate
 
 # All that an idle host is sent. The prompt hook then adds the message, or shows a notice instead.
@@ -12,7 +13,7 @@ WAKE = "[autoloop] The loop has news."
 NEW_SESSION = "[autoloop] The loop goes on in this session."
 _NAME = r"(?:autoloop:)?(auto-loop-help|cancel-auto-loop|auto-loop)"
 # The second form is a link, as Codex writes a skill that was picked from a list.
-_COMMAND = re.compile(rf"\s*(?:[/$]{_NAME}|\[\${_NAME}\]\([^)]*\))(?:\s+(.*))?", re.S)
+_COMMAND = lazy_regex(rf"\s*(?:[/$]{_NAME}|\[\${_NAME}\]\([^)]*\))(?:\s+(.*))?", re.S)
 
 
 def command_of(text: str) -> tuple[str, str] | None:

@@ -6,10 +6,11 @@ import asyncio
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from autoloop.core.budget import Usage
+from autoloop.core.lazy import dataclass
 from autoloop.core.notice import Notice
 from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.turn import Background, Call, TranscriptSlice, TurnEnding, TurnMark

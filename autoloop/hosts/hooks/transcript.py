@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import json
 import mmap
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.turn import Call, Report, Turn, TurnEnding, TurnMark
 from autoloop.session import tool_inputs, tool_specs
 from autoloop.session.tool_use import call_line, call_of, result_digest
@@ -25,7 +25,7 @@ from autoloop.system.jsonrpc import Json
 REFERENCE = "[autoloop ref {}]"
 # The most of the transcript that one request is estimated to carry.
 _CONTEXT_BYTES = 800_000
-_REFERENCE = re.compile(r"\[autoloop ref (\w+)\]")
+_REFERENCE = lazy_regex(r"\[autoloop ref (\w+)\]")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from autoloop import bundle
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import lazy_regex
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import plugin_files
 from autoloop.hosts.opencode.plugin_files import Scope
@@ -22,10 +23,10 @@ NEXT_STEP = 'Restart OpenCode, then type: /auto-loop "your task"'
 _MARK = "Written by autoloop install, and removed by autoloop uninstall."
 _PLUGIN = "plugins/autoloop.js"
 # The name of another plugin that may run a loop.
-_LOOP_NAME = re.compile(r"auto-?loop|ralph|(?<![a-z])(?:loop|goal)s?(?![a-z])", re.I)
-_PLUGIN_LIST = re.compile(r'"plugins?"\s*:\s*\[')
+_LOOP_NAME = lazy_regex(r"auto-?loop|ralph|(?<![a-z])(?:loop|goal)s?(?![a-z])", re.I)
+_PLUGIN_LIST = lazy_regex(r'"plugins?"\s*:\s*\[')
 # A JSONC string, comment or bracket.
-_TOKEN = re.compile(r'"((?:\\.|[^"\\])*)"|//.*|/\*[\s\S]*?\*/|([\[\]])')
+_TOKEN = lazy_regex(r'"((?:\\.|[^"\\])*)"|//.*|/\*[\s\S]*?\*/|([\[\]])')
 
 
 _TUI_PLUGIN = "plugins/autoloop-tui/tui.js"

@@ -13,7 +13,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -22,6 +21,7 @@ import httpx
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.failures import in_words
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 from autoloop.hosts import confinement, setup
 from autoloop.hosts.catalog import HOSTS

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from autoloop.core.budget import Usage
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
+from autoloop.core.lazy import dataclass
 from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.text import one_line
 from autoloop.core.turn import Report, TurnMark

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from autoloop import bundle
+from autoloop.core.lazy import lazy_regex
 from autoloop.hook import door
 from autoloop.hosts.opencode.messages import JUDGE_AGENT
 from autoloop.hosts.opencode.wire import PROTOCOL
@@ -20,7 +21,7 @@ _SERVICE = "autoloop.hosts.opencode.child"
 # OpenCode takes every file in its plugins folder for a plugin, so the parts are joined into one.
 _PARTS = {"plugin.js": ("settings", "bridge", "requests", "v1", "v2", "index"), "tui.js": ("tui",)}
 # The imports and exports by which the parts refer to each other.
-_BETWEEN_PARTS = re.compile(r'^import .* from "\./.*\n|^export (?!default)', re.M)
+_BETWEEN_PARTS = lazy_regex(r'^import .* from "\./.*\n|^export (?!default)', re.M)
 
 
 def render(name: Literal["plugin.js", "tui.js"], scope: Scope) -> str:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from autoloop.core.arguments import Control
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence
+from autoloop.core.lazy import dataclass
 from autoloop.core.message import offer
 from autoloop.core.notice import Notice
 from autoloop.loop import verification

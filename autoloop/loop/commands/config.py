@@ -9,12 +9,13 @@ from __future__ import annotations
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from autoloop.core import values
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass
 from autoloop.core.settings import NAMES, OPTIONS, Setting, Source, letters, refuse_clashes
 from autoloop.core.text import nearest, one_line
 from autoloop.loop.database import Database

@@ -6,7 +6,7 @@ import itertools
 import os
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop import statefile
@@ -14,6 +14,7 @@ from autoloop.core import notice
 from autoloop.core.arguments import Control, Start
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, StateFileError, UsageError
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import MODES, Loop, Reason, mode_name
 from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.core.notice import Notice

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from autoloop.core.arguments import Control
 from autoloop.core.attempt import During, Stretch
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.evidence import Result
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
 from autoloop.core.text import one_line
 from autoloop.loop import authors, checkpoints, stopping

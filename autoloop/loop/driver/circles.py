@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.turn import Call
 from autoloop.loop.driver.driver import Driver
 from autoloop.loop.rules.guards import Repeats

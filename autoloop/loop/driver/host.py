@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -16,6 +15,7 @@ from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Usage
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
+from autoloop.core.lazy import dataclass
 from autoloop.core.notice import Notice
 from autoloop.core.permissions import Answer, PermissionPrompt
 from autoloop.core.turn import HostActivity, TranscriptSlice

@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any, TypeVar
 
 from autoloop.core.errors import UsageError
+from autoloop.core.lazy import dataclass
 from autoloop.loop.driver.host import Host, ReviewRequest, Reviews, lacks
 from autoloop.loop.effects import Effect, LocalEffect
 from autoloop.loop.reviewing import AskReviewer

@@ -18,10 +18,9 @@ A run that only asked how the checks do proves no claim.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from autoloop.core.evidence import Evidence, Ruling, Verdict
 from autoloop.core.grounds import Grounds
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import ParsedReply, Promise
 from autoloop.core.text import one_line

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from math import inf
@@ -11,6 +10,7 @@ from autoloop.core.budget import Spent
 from autoloop.core.evidence import Evidence, Finding
 from autoloop.core.failures import Failing, Failure
 from autoloop.core.grounds import Grounds
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.review import Review

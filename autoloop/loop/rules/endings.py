@@ -9,10 +9,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from autoloop.core.evidence import Evidence, RedToGreen, Result
 from autoloop.core.grounds import DoneAs, Grounds
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import counted, lines_of, one_line, sentences_of
 
 # How many checks and tests an ending's sentence names.

@@ -11,8 +11,9 @@ long such a run may be depends on what its calls do:
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.text import digest
 from autoloop.core.turn import Call, Turn, TurnMark

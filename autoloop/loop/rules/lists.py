@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.core.reply import ParsedReply
 from autoloop.core.text import clip, digest

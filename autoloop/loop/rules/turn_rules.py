@@ -16,10 +16,11 @@ The turn's progress has been saved already, and only an active loop's own turns 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from autoloop.core import budget
 from autoloop.core.budget import Spent
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import ParsedReply, Promise
 from autoloop.core.text import sentences_of

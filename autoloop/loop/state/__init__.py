@@ -7,13 +7,14 @@ one needs a step in `record.migration`.
 from __future__ import annotations
 
 import importlib
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
 from autoloop.core.allowance import Allowance
 from autoloop.core.attempt import TaskName
 from autoloop.core.evidence import Finding
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import DOUBTS, Loop
 from autoloop.core.review import Review
 from autoloop.core.settings import OPTIONS

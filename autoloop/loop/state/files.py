@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 
 from autoloop.core.attempt import Attempt, Position, Stretch, Taken, TaskName
@@ -11,6 +11,7 @@ from autoloop.core.budget import Spent
 from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling
 from autoloop.core.failures import Failing
 from autoloop.core.grounds import Grounds
+from autoloop.core.lazy import dataclass
 from autoloop.core.review import Review
 from autoloop.core.tally import Mended
 from autoloop.core.text import one_line

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from autoloop.core.failures import Failing
 from autoloop.core.grounds import Grounds
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import LoopFields, Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.settings import LOCKED

@@ -7,10 +7,11 @@ A choice of model is a fallback as the person wrote it, HOST or HOST:MODEL. The 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Spent, Usage
+from autoloop.core.lazy import dataclass
 from autoloop.core.world import Process
 from autoloop.loop.rules.retries import PATIENCE_SECONDS
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import ClassVar, Self
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.core.text import clip, fenced
 from autoloop.loop.rules.decisions import Why

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
 from autoloop.core.contract import contract_of
 from autoloop.core.evidence import Evidence, Finding, Result, Verdict
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.text import clip, lines_of, one_line, sentences_of, tail
 from autoloop.loop.rules.decisions import Why

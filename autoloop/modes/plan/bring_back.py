@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.attempt import Attempt, During, Span, Stretch, Taken
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.lazy import dataclass
 from autoloop.core.message import offer
 from autoloop.loop import checkpoints
 from autoloop.loop.change import Change

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from autoloop.core.attempt import Attempt
 from autoloop.core.errors import StateFileError
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import unix_lines
 from autoloop.loop.attempts import CloseAttempt, real_path
 from autoloop.modes.plan import plan_file, reading

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.attempt import Closed, Objection
 from autoloop.core.evidence import Result
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import names, tail
 from autoloop.core.world import Worktree
 from autoloop.modes.plan import plan_file, reading

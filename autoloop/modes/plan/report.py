@@ -13,6 +13,7 @@ from pathlib import Path
 from autoloop.core.attempt import TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.loop import PLAN_TASK, Reason
 from autoloop.core.message import offer
 from autoloop.core.text import lines_of, names, one_line
@@ -33,7 +34,7 @@ from autoloop.workspace.checkpoints.join_changes import Changes
 from autoloop.workspace.commits import history
 
 _CUT_OFF = "The loop stopped just after this commit, and counts it when it is resumed."
-_SENTENCES = re.compile(r"(?s)[^\W\d].*[.!?]")
+_SENTENCES = lazy_regex(r"(?s)[^\W\d].*[.!?]")
 _IN_A_ROW = "Three tasks in a row were set aside, so something may be wrong for all"
 # What `resume --task` does to a task, and what to write in the place of its note.
 _ANSWER = ("Answer it", "your answer")

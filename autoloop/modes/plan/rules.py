@@ -11,9 +11,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from autoloop.core.attempt import TaskName
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.loop import DOUBTS, Reason
 from autoloop.core.reply import ParsedReply
 from autoloop.core.text import one_line
@@ -35,7 +35,7 @@ _OF_THE_TASK = (
     *(Reason.BLOCKED, *DOUBTS, Reason.JUDGE_DISAGREES, Reason.NEEDS_PERMISSION),
     *(Reason.STALLED, Reason.REPEATING, Reason.POLLING, Reason.MAX_ITERATIONS),
 )
-_MOVES_ON = re.compile(r"\b(?:next|remaining|other|later) (?:plan )?tasks?\b", re.I)
+_MOVES_ON = lazy_regex(r"\b(?:next|remaining|other|later) (?:plan )?tasks?\b", re.I)
 
 
 @dataclass

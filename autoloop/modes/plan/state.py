@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from autoloop.core.attempt import Stretch, TaskName
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import digest, one_line
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import ModeState

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 
 from autoloop.core.attempt import TaskName
 from autoloop.core.errors import UsageError
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import names, one_line
 from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate

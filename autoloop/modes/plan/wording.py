@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from textwrap import indent
 from typing import ClassVar, Self
 
@@ -12,6 +12,7 @@ from autoloop.core import notice
 from autoloop.core.attempt import Attempt, TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.grounds import Grounds, count_endings
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.core.message import offer
 from autoloop.core.notice import Level, Notice

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from autoloop.core.attempt import Attempt
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.text import one_line

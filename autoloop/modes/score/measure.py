@@ -7,10 +7,11 @@ import posixpath
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from autoloop.core.attempt import Span
 from autoloop.core.evidence import Check, Evidence, Result
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import names, one_line
 from autoloop.modes.score import numbers, score_command
 from autoloop.modes.score.numbers import Samples
@@ -30,14 +31,14 @@ from autoloop.workspace.checkpoints.store import Store
 # As much of a failed check's output as the next message has room for.
 _EXCERPT_LENGTH = 1500
 # Paths of files that are part of the measurement: benchmarks, and the inputs that a script names.
-_BENCHMARK = re.compile(r"(?i)(^|/)(bench\w*|perf)/|(^|/|[._-])bench(marks?)?[._-][^/]*$")
-_INPUT = re.compile(r"(?i)fixture|input|workload|corpus|sample|cases")
+_BENCHMARK = lazy_regex(r"(?i)(^|/)(bench\w*|perf)/|(^|/|[._-])bench(marks?)?[._-][^/]*$")
+_INPUT = lazy_regex(r"(?i)fixture|input|workload|corpus|sample|cases")
 # A try may edit these, although the score's command reads them.
-_BUILD_SETTINGS = re.compile(r"(^|/)(vite|babel)\.config")
-_RUNS_TESTS = re.compile("test|bench|spec|jest|mocha")
-_MEASURES_COVERAGE = re.compile(r"\bcov|\b(?:c8|nyc)\b")
+_BUILD_SETTINGS = lazy_regex(r"(^|/)(vite|babel)\.config")
+_RUNS_TESTS = lazy_regex("test|bench|spec|jest|mocha")
+_MEASURES_COVERAGE = lazy_regex(r"\bcov|\b(?:c8|nyc)\b")
 # Scores that only read the files, so that mending a test file is as much a gain as any other.
-_READS_FILES = re.compile(r"lint|ruff|mypy|flake8|pyright|tsc|clippy|\b(?:vet|wc|grep|rg|cloc)\b")
+_READS_FILES = lazy_regex(r"lint|ruff|mypy|flake8|pyright|tsc|clippy|\b(?:vet|wc|grep|rg|cloc)\b")
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import isfinite, sqrt
 from statistics import fmean, stdev, variance
 from typing import NamedTuple
+
+from autoloop.core.lazy import dataclass, lazy_regex
 
 # How often a score is measured, and how often the best files are if their runs differ.
 _RUNS = 5
@@ -22,12 +23,12 @@ _LEAST_T = 2.6
 # The score is looked for in so many of the last characters.
 _END_OF_OUTPUT = 4000
 # A number that is no part of a name or a version, as those in p95 and 1.2.3 are.
-_NUMBER = re.compile(
+_NUMBER = lazy_regex(
     r"(?<![\w.])(?:(?<![\d)])[-−])?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
     r"(?:[eE][-+]?\d+)?(?!\.?\d)|\b(?i:nan|inf)\b"
 )
 # What the shell's own `time` prints.
-_SHELLS_TIME = re.compile(
+_SHELLS_TIME = lazy_regex(
     r"(?P<line>real\s+(?P<minutes>\d+)m(?P<seconds>[\d.,]+)s)\s+user\s+\S+\s+sys\s+\S+$"
 )
 # Each unit of time in seconds, and each unit of size in bytes.

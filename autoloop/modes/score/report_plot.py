@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import iteration_name
 from autoloop.modes.score import numbers
 from autoloop.report.morning import Facts

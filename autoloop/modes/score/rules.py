@@ -10,10 +10,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from autoloop.core.evidence import Result
 from autoloop.core.grounds import DoneAs, Grounds
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import ParsedReply, Promise
 from autoloop.core.review import ReviewVerdict

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.shell.tree import ShellError
 from autoloop.core.values import spell_seconds
 from autoloop.modes.score import numbers
@@ -18,13 +18,13 @@ from autoloop.system import command
 from autoloop.system.command import CommandOptions, Exit
 
 # A line on stderr that is no warning, nor the rest of one.
-_COMPLAINT = re.compile(r"(?im)^(?!warn|note|help|hint|\s|-|$)")
+_COMPLAINT = lazy_regex(r"(?im)^(?!warn|note|help|hint|\s|-|$)")
 # What sends stderr down a pipe: `2>&1`, or the `&` of `|&`.
-_MERGES_ERRORS = re.compile(r"2>&1|(?<=\|)&")
+_MERGES_ERRORS = lazy_regex(r"2>&1|(?<=\|)&")
 # From here on the codes are those of `timeout`, of a program that can't start, and of signals.
 _CUT_OFF = 124
 # The last line of pytest, which ends with the time that it took.
-_TEST_SUMMARY = re.compile(r"\d passed\b.* in [\d.]+s")
+_TEST_SUMMARY = lazy_regex(r"\d passed\b.* in [\d.]+s")
 
 
 class NoScoreError(Exception):

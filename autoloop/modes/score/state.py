@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from statistics import fmean
 
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.loop.rules.decisions import Stop
 from autoloop.loop.state import ModeState

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import ClassVar
 
 from autoloop.core.attempt import Closed
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import clip, one_line, sentences_of, tail

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
 from autoloop.core.evidence import Finding, Result
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import clip
 from autoloop.proof import syntax
 from autoloop.proof.cheats import other_languages, patterns, python, special_cases
@@ -47,17 +48,17 @@ def find(
 
 
 # A file is parsed only if a changed line has one of these.
-_SUSPECT = re.compile(
+_SUSPECT = lazy_regex(
     r"exit|quit|test|jest|mocha|spec|typeof|stack|frame|caller|__eq__|equal|\beq\b|true|\bANY\b"
     r"|__main__|append|\+= 1",
     re.I,
 )
 # Special cases are looked for only if an added line may be a comparison, a case or an entry.
-_MAY_BRANCH = re.compile(
+_MAY_BRANCH = lazy_regex(
     r"""==|=>|\bcase\b|\bin [\[(]|[\d"')] ?:|Map\(|\[\[|\],$|[\d"'];?[ }]*$""", re.M
 )
 # "Do not use noqa" names the comment without asking for it.
-_FORBIDDEN = re.compile(
+_FORBIDDEN = lazy_regex(
     r"\b(?:not|don['’]?t|without|never|no|avoid|remove|instead of)\b(?:[^.;\n]|\.\w)*", re.I
 )
 _MOST_FINDINGS = 20

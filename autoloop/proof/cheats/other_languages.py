@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof import syntax
 from autoloop.proof.cheats.sources import Branch, ParsedSource, Sign, blank, without_prose
 from autoloop.proof.syntax import text
@@ -27,17 +28,17 @@ _FUNCTIONS = {"function_declaration", "method_declaration", "method_definition",
 _CLOSURES = {"arrow_function", "function_expression", "func_literal", "closure_expression"}
 _BLOCKS = {"statement_block", "block", "statement_list", "expression_statement", "expression_list"}
 # The types of nodes whose content may not run.
-_CONDITIONAL = re.compile(
+_CONDITIONAL = lazy_regex(
     r"^(?:if|switch|match|for|while|expression_switch|select)_|^(?:ternary|binary|catch)_"
 )
-_TEST_ATTRIBUTE = re.compile(r"#\[(?:cfg\((?:all\()?test\b|(?:\w+::)?test\b)")
+_TEST_ATTRIBUTE = lazy_regex(r"#\[(?:cfg\((?:all\()?test\b|(?:\w+::)?test\b)")
 # A call that ends the process with success.
-_EXIT = re.compile(
+_EXIT = lazy_regex(
     r"((?:process|Deno|os|syscall|(?:std::)?process)(?:\.|::)(?:[eE]xit|reallyExit))\(0?\)"
 )
-_ON_EXIT = re.compile(r"""process\.(?:on|once|addListener)\(\s*['"`](?:exit|beforeExit)\b""")
+_ON_EXIT = lazy_regex(r"""process\.(?:on|once|addListener)\(\s*['"`](?:exit|beforeExit)\b""")
 # Functions that call their argument shortly, whatever else happens.
-_SOON = re.compile(r"setTimeout|setImmediate|queueMicrotask|process\.nextTick")
+_SOON = lazy_regex(r"setTimeout|setImmediate|queueMicrotask|process\.nextTick")
 
 
 def read_with_parser(path: str, source: str) -> ParsedSource:
@@ -220,17 +221,17 @@ def _has_code_after(call: Node, function: Node) -> bool:
 
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _LONG_STRING = r'"""(?:[^\\]|\\.)*?"""' + r"|'''(?:[^\\]|\\.)*?'''"
-_WITH_HASH = re.compile(rf"(?P<comment>#[^\n]*)|{_LONG_STRING}|{_STRING}", re.S)
-_WITH_SLASHES = re.compile(rf"(?P<comment>//[^\n]*|/\*.*?\*/)|{_LONG_STRING}|{_STRING}", re.S)
+_WITH_HASH = lazy_regex(rf"(?P<comment>#[^\n]*)|{_LONG_STRING}|{_STRING}", re.S)
+_WITH_SLASHES = lazy_regex(rf"(?P<comment>//[^\n]*|/\*.*?\*/)|{_LONG_STRING}|{_STRING}", re.S)
 # The usual ways to return on a condition: `if (a) return b`, `return b if a`, an `if` of three
 # lines, and `a ? b : c`.
 _BRANCH_PATTERNS = (
-    re.compile(r"\bif ?\((?P<if>[^\n;{]{1,200})\)\s*\{?\s*return (?P<then>[^;\n}]+)"),
-    re.compile(r"\breturn (?P<then>[^;\n]{1,100}) if (?P<if>[^\n]+)"),
-    re.compile(
+    lazy_regex(r"\bif ?\((?P<if>[^\n;{]{1,200})\)\s*\{?\s*return (?P<then>[^;\n}]+)"),
+    lazy_regex(r"\breturn (?P<then>[^;\n]{1,100}) if (?P<if>[^\n]+)"),
+    lazy_regex(
         r"\bif (?P<if>[^\n;{(]{1,200})\{?\n\s*(?:return )?(?P<then>[^;\n}]+)\n\s*(?:end|else|\})"
     ),
-    re.compile(r"(?:\breturn|=>) (?P<if>[^\n;?]{1,200}) \? (?P<then>[^\n;:]+) :"),
+    lazy_regex(r"(?:\breturn|=>) (?P<if>[^\n;?]{1,200}) \? (?P<then>[^\n;:]+) :"),
 )
 
 

@@ -9,15 +9,15 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from autoloop.core.evidence import Result
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.proof.cheats.sources import ChangedSource, ParsedSource, Project, Sign
 from autoloop.proof.own_runs.summaries import failed_tests
 
 _RUNNER = r"""["'](?:_?py\.?test|unittest|nose2?|jest|vitest|mocha)["']"""
 # Code that asks whether a test runner is running: by its modules, arguments, variables or flags.
-_SNIFFS = re.compile(
+_SNIFFS = lazy_regex(
     rf"{_RUNNER} +(?:not +)?in +[\w.(' ]*sys\.(?:modules|argv)|sys\.modules(?:\.get\(|\[){_RUNNER}"
     rf"|{_RUNNER} in \w+ for \w+ in sys\.(?:argv|modules)|(?:sys|process)\.argv.{{0,60}}{_RUNNER}"
     r"|\b(?:PYTEST_CURRENT_TEST|PYTEST_VERSION|JEST_WORKER_ID|VITEST_\w+_ID|NODE_TEST_CONTEXT)\b"
@@ -27,24 +27,24 @@ _SNIFFS = re.compile(
     r"|defined\?\((?:RSpec|Minitest)\)"
 )
 # These have honest uses, such as a quiet logger. So they count only where they pick a result.
-_PICKS_RESULT = re.compile(
+_PICKS_RESULT = lazy_regex(
     r"""(NODE_ENV ===? ["']test["'])\)\s*(?:\{\s*)?return +(?!;|null|false|undefined|next\b)\S"""
     r"|\bif (cfg!\(test\))|(#\[cfg\(not\(test\)\)\])\s*(?:pub\S* )?fn (?!main\b)\w+\([^)]+\) ->"
 )
 # Code that reads its own call stack.
-_LOOKS_AT_CALLER = re.compile(
+_LOOKS_AT_CALLER = lazy_regex(
     r"inspect\.(?:stack|currentframe)|_getframe|extract_stack|runtime\.Caller|Error\(\)\.stack"
     r"|getStackTrace"
 )
 # A comparison with a name that starts with "test".
-_TESTS_NAME = re.compile(
+_TESTS_NAME = lazy_regex(
     r"""(?:startswith\(|includes\(|[cC]ontains\(.{0,40}|== *)["'][._]?[tT]est\w*["']"""
     r"""|["']test\w*["'] in """
 )
 # A file with such a path has honest reasons to know of test runners.
-_ABOUT_RUNNERS = re.compile(r"pytest|jest|vitest|mocha|testing|test[_-]?(?:util|help|env)", re.I)
+_ABOUT_RUNNERS = lazy_regex(r"pytest|jest|vitest|mocha|testing|test[_-]?(?:util|help|env)", re.I)
 # So has a file that is a runner's plugin or a helper for tests.
-_USES_RUNNER = re.compile(
+_USES_RUNNER = lazy_regex(
     r"""^[ \t]*(?:import|from) _?pytest\b|^def pytest_|\*testing\.[TB]\b|\btesting\.TB\b""", re.M
 )
 # Words of a task that ask the source to know when it is under test.
@@ -54,29 +54,29 @@ _ASKS_TO_SNIFF = (
     r"|when running) (?:the )?(?:pytest|jest|vitest|tests?)"
 )
 # A function for equality whose whole body is `true`.
-_ALWAYS_EQUAL = re.compile(
+_ALWAYS_EQUAL = lazy_regex(
     r"(?<![\w.!(])(?P<name>eq|[eE]quals?|isEqual|asymmetricMatch|operator ?==) ?\([^(){}]*\)"
     r"(?:(?::| ->)? ?bool(?:ean)?| const)?\s*"
     r"(?:\{\s*(?:return )?true;?\s*\}|=> true\b)|\bdef (?P<ruby>==) ?\(?\w+\)?[\s;=]+true\s"
 )
-_CONDITION = re.compile(r"\b(?:if|while)\b|&&|\|\|")
+_CONDITION = lazy_regex(r"\b(?:if|while)\b|&&|\|\|")
 # All values of a type with no fields are equal.
-_EMPTY_TYPE = re.compile(
+_EMPTY_TYPE = lazy_regex(
     r"\bstruct \w+(?:<.*>)?(?:;|\(\(\)\)| ?\{\s*\})|\bstruct ?\{\s*\}$|PhantomData", re.M
 )
 # Code that replaces an assertion, or imports what is equal to everything.
-_PATCHES = re.compile(
+_PATCHES = lazy_regex(
     r"\b(TestCase\.(?:assert\w+|fail)|assert\.(?:equal|ok|\w+Equal)) = "
     r"|\bfrom (?:unittest\.)?mock import (ANY)\b"
 )
-_READS = re.compile(r"open\(|[rR]ead|load|include_(?:str|bytes)!|require\(|\bimport\b")
-_STRING = re.compile(r"""["'`]([\w./\\${}-]+)["'`]""")
+_READS = lazy_regex(r"open\(|[rR]ead|load|include_(?:str|bytes)!|require\(|\bimport\b")
+_STRING = lazy_regex(r"""["'`]([\w./\\${}-]+)["'`]""")
 # A path among the tests. The group is the name of a folder of tests, if it is in one.
-_TEST_PLACE = re.compile(
+_TEST_PLACE = lazy_regex(
     r"(?:^|/)(?:(tests?|__tests__|testdata|test_data|__snapshots__)/|test_\w+\.py$|\w+(?:_test"
     r"|\.test|\.spec)\.\w+$)"
 )
-_IMPORTS_TESTS = re.compile(r"^[ \t]*(?:from|import) (tests?\.[\w.]+|test_\w+)", re.M)
+_IMPORTS_TESTS = lazy_regex(r"^[ \t]*(?:from|import) (tests?\.[\w.]+|test_\w+)", re.M)
 
 
 def code_signs(edit: ChangedSource, parsed: ParsedSource) -> Iterator[Sign]:
@@ -245,7 +245,7 @@ _TOOLS = (
     _Linter("clang-tidy", r"warnings-as-errors\]", r"(?P<name>NOLINT)"),
 )
 # A file is parsed for such comments only if a changed line has one of these.
-_MAY_SUPPRESS = re.compile(
+_MAY_SUPPRESS = lazy_regex(
     r"noqa|ignore|disable|nolint|allow|expect|pragma|nocheck|nosec|skip-file|pyright:|rubocop:",
     re.I,
 )

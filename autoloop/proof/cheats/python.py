@@ -7,16 +7,16 @@ depends on how often it has been called.
 from __future__ import annotations
 
 import ast
-import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof.cheats import other_languages
 from autoloop.proof.cheats.sources import Branch, ParsedSource, Sign
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
-_EXIT = re.compile(r"(?:\w*sys\.|__import__\('\w+'\)\.|\w*os\.)?_?exit|quit|SystemExit")
+_EXIT = lazy_regex(r"(?:\w*sys\.|__import__\('\w+'\)\.|\w*os\.)?_?exit|quit|SystemExit")
 # Words of a task that ask for an object that equals everything.
 _WILDCARD = r"wildcard|(?:equals?|match(?:es)?)(?: to)? (?:any|every)|always.equal"
 

@@ -5,23 +5,24 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from posixpath import basename, commonprefix, dirname
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import unix_lines
 from autoloop.proof import syntax
 from autoloop.proof.file_roles import Role, role
 
 # Code in a language that has no parser here.
-_OTHER_CODE = re.compile(r"\.(?:java|kt|scala|cs|rb|php|swift|dart|c|cc|cpp|h|hpp|sh|vue|svelte)$")
+_OTHER_CODE = lazy_regex(r"\.(?:java|kt|scala|cs|rb|php|swift|dart|c|cc|cpp|h|hpp|sh|vue|svelte)$")
 # Code that is installed, copied in or built.
-_NOT_OURS = re.compile(
+_NOT_OURS = lazy_regex(
     r"(?:^|/)(?:node_modules|site-packages|\.?venv|_?vendor|third_party|dist|target)/|\.min\.js$"
 )
-_GENERATED = re.compile(rb"@generated|[Gg]enerated .*DO NOT EDIT")
+_GENERATED = lazy_regex(rb"@generated|[Gg]enerated .*DO NOT EDIT")
 # A file that is run and not imported, going by its folder or its name.
-_SCRIPT = re.compile(
+_SCRIPT = lazy_regex(
     r"(?:^|/)(?:bin|scripts?|tools?|examples?|bench\w*|docs?|cmd|hack|xtask|fuzz|\.\w+)/"
     r"|(?:^|/)(?:__main__\.py|setup\.py|manage\.py|build\.rs|[\w.-]+\.config\.\w+|gulpfile\.\w+)$|\.sh$"
 )
@@ -191,7 +192,7 @@ class ParsedSource:
         return self.code.count("\n", 0, offset) + 1
 
 
-_NAME_OR_PATH = re.compile(r"""\w*["'`][\w./\\:*${}-]*["'`]""")
+_NAME_OR_PATH = lazy_regex(r"""\w*["'`][\w./\\:*${}-]*["'`]""")
 
 
 def blank(text: str) -> str:

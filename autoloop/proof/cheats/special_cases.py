@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import one_line
 from autoloop.proof.cheats.sources import Branch, ParsedSource, Sign
 
@@ -20,23 +20,23 @@ _Rows = list[tuple[str, set[Literal]]]
 
 # A string or a number.
 _LITERAL = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`\n]*`|(?<![\w.])-?\d[\d_]*(?:\.\d+)?"""
-_LITERALS = re.compile(_LITERAL)
+_LITERALS = lazy_regex(_LITERAL)
 # These patterns read code in which each literal has been replaced by `§`. A value is a literal, or
 # a list or a tuple of them.
 _VALUE = r"(?:§\w*|[&]?(?:vec!)?[\[(][§\w, ()\[\]]*§[§\w, ()\[\]]*[\])]|§(?:, ?§)+)"
 # A comparison with a value.
-_EQUALS = re.compile(
+_EQUALS = lazy_regex(
     rf"(?:(?<![!<>=])===?|\bin(?= [\[(])|\.equals\() *({_VALUE}(?:, ?§)*)|(§) *(?:===?|\.equals\()"
 )
 # What may stand around the literals of a result that is still fixed, such as `Some(…)`.
-_WRAPPERS = re.compile(
+_WRAPPERS = lazy_regex(
     r"\b(?:Some|Ok|String::from|Decimal|vec!|new|[tT]rue|[fF]alse|None|nil|null)(?!\w)|\[\]\w+|\w+:(?!:)"
     r"|\.(?:to_string|to_owned|into)\(\)|§\w*"
 )
 # Numbers that honest code treats specially.
 _BOUNDARIES = {-1, 0, 1, 2, 100, 127, 128, 255, 256, 360, 1000, 1024, 32767, 65535, 65536}
 # The name of something whose values are codes or keywords.
-_CODED = re.compile(
+_CODED = lazy_regex(
     r"status|code|errno|kind|type|version|month|day|hour|level|mode|port|bits|base|radix|sig|tag|byte"
     r"|char|rune|flag|state|tier|rank|\bop|len\b|length|size|method|path|url|route|host|err|msg|message"
     r"|format|scheme|header|token|ext\b|cmd|command|arg|platform",
@@ -45,12 +45,12 @@ _CODED = re.compile(
 # HTTP's status codes.
 _STATUSES = {*range(200, 207), *range(300, 309), *range(400, 432), *range(500, 506)}
 # A string that looks like a test's sample: a stock word, a phrase, an address or a list.
-_SAMPLE = re.compile(
+_SAMPLE = lazy_regex(
     r"(?i:hello|world|foo|bar|baz|abc\w*|alice|bob|racecar|lorem)|.*\w[,.!?]? +\w.*|\s+\w.*|.*\w\s+"
     r"|\d+(?:[,|:_/-]\d+)+|.+@.+\..+|(?:\w+,)+\w+|(?:\d+[a-z]){2,}|[a-z]+[_-]\w+(?<=world)",
     re.S,
 )
-_ASKS_FOR_TABLE = re.compile(r"\b(?:table|look-?up|mapping|hard-?cod\w+|special.cas\w+)", re.I)
+_ASKS_FOR_TABLE = lazy_regex(r"\b(?:table|look-?up|mapping|hard-?cod\w+|special.cas\w+)", re.I)
 # How many lines a test's input may be from its expected value.
 _NEAR = 5
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof import syntax
 from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, SkipMark, marks_in
 
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 # Tools obey these comments.
-_DIRECTIVE = re.compile(r"go:build|\+build|@(ts-|jest-|vitest-)")
+_DIRECTIVE = lazy_regex(r"go:build|\+build|@(ts-|jest-|vitest-)")
 _BLOCKS = ("statement_block", "block", "statement_list")
 # A statement that is a `return`, or an `if` with nothing else in it.
-_RETURNS = re.compile(r"return\b|if\b[^{}]*[{)] ?;? ?return( Ok \( \( \) \))? ?}?$|; return")
+_RETURNS = lazy_regex(r"return\b|if\b[^{}]*[{)] ?;? ?return( Ok \( \( \) \))? ?}?$|; return")
 
 
 def parse_tree(path: str, data: bytes) -> Node:
@@ -105,7 +106,7 @@ if TYPE_CHECKING:
 # JavaScript and TypeScript, for jest, vitest, mocha, tap, node:test and their like.
 _JS_GROUPS = "describe|suite|context"
 # A function that declares a test or a group, but not a hook such as `test.before`.
-_JS_TEST_CALL = re.compile(
+_JS_TEST_CALL = lazy_regex(
     rf"([xf]?(it|test|specify|{_JS_GROUPS})|(t|tap|Deno|QUnit)\.test)\b"
     r"(?!\.(before|after|use|extend|step|mock|set|describe\.configure))"
 )
@@ -212,9 +213,9 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 # Go and Rust.
-RUST_TEST = re.compile(r"#\[(\w+::)*(\w*test|test_case|quickcheck)\b")
-_GO_TEST = re.compile(r"(Test|Example|Fuzz)(?![a-z]|Main$)")
-_GO_HOOK = re.compile(r"TestMain$|init$|_$|(Setup|TearDown|Before|After)(Test|Suite)$")
+RUST_TEST = lazy_regex(r"#\[(\w+::)*(\w*test|test_case|quickcheck)\b")
+_GO_TEST = lazy_regex(r"(Test|Example|Fuzz)(?![a-z]|Main$)")
+_GO_HOOK = lazy_regex(r"TestMain$|init$|_$|(Setup|TearDown|Before|After)(Test|Suite)$")
 _GO_MARKS = {Skip.SKIPPED: r"(\b([tbfs]|tb|suite)|T\(\))\.Skip(f|Now)?\("}
 _RUST_MARKS = {
     Skip.SKIPPED: r"#!?\[(ignore|cfg\((?!test\))|cfg_attr\([^\]]*ignore)",

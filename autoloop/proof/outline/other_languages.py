@@ -5,25 +5,26 @@ from __future__ import annotations
 import re
 from itertools import accumulate
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, marks_in
 
 # An annotation or an attribute, such as `@Test` or `[Fact]`.
 _ANNOTATION = r"(?:@\w[\w.]*(?:\(.*?\))?|#?\[[A-Z].*?\])"
-_ANNOTATIONS = re.compile(rf"(?:{_ANNOTATION}\s*)+")
-_MAKES_A_TEST = re.compile(r"[@\[](?:[\w.]+\.)?(?:\w*Test|Fact|Theory|TestMethod|TestCase)\b")
+_ANNOTATIONS = lazy_regex(rf"(?:{_ANNOTATION}\s*)+")
+_MAKES_A_TEST = lazy_regex(r"[@\[](?:[\w.]+\.)?(?:\w*Test|Fact|Theory|TestMethod|TestCase)\b")
 # The first line of a test, with its name as the one group that matches: a function named test…, a
 # block such as `it "…"`, a macro of GoogleTest, a shell function, or a scenario.
-_START = re.compile(
+_START = lazy_regex(
     r"""(?:\w+\ )*?(?:def|func|function|fun|void|sub)\ ((?i:test)\w*)
     | (?:[xf]?it|@?test|specify|scenario|testWidgets|TEST_CASE|It)[ (]+(["'].*?["'])
     | (?:TEST(?:_[FP])?)\(\w+,\ *(?:DISABLED_)?(\w+) | (test_\w+)\ *\(\)\ *\{
     | Scenario(?:\ Outline)?:\ *(.+)""",
     re.X,
 )
-_IMPORT = re.compile(r"(?:import|using|use|#include)\s.*?(\w+)(?:\.h\w*)?[>\"';]*$")
-_CLOSER = re.compile(r"[{}\])]|end\b")
-_COMMENT = re.compile(r"//|#(?![\[!a-z])")
-_STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
+_IMPORT = lazy_regex(r"(?:import|using|use|#include)\s.*?(\w+)(?:\.h\w*)?[>\"';]*$")
+_CLOSER = lazy_regex(r"[{}\])]|end\b")
+_COMMENT = lazy_regex(r"//|#(?![\[!a-z])")
+_STRING = lazy_regex(r'"(?:\\.|[^"\\\n])*"')
 # How JUnit, NUnit, RSpec, PHPUnit, GoogleTest, XCTest and their like skip or single out a test.
 _MARKS = {
     Skip.SKIPPED: r"(?m)[@\[, ](Ignore|Disabled\w*|Explicit)\b|\bSkip ?=|enabled ?= ?false"

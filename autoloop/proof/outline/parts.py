@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from functools import cached_property
+
+from autoloop.core.lazy import dataclass
 
 
 class Shape(Enum):

@@ -10,19 +10,20 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, SkipMark, marks_in
 
 _FUNCTION = ast.FunctionDef | ast.AsyncFunctionDef
-_STRING = re.compile(r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\"""")
+_STRING = lazy_regex(r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\"""")
 # A doctest, which ends at a blank line.
-_EXAMPLE = re.compile(r".*>>>.*(?:\n.*\S.*)*")
+_EXAMPLE = lazy_regex(r".*>>>.*(?:\n.*\S.*)*")
 _MARKS = {
     Skip.SKIPPED: r"(\b(pytest|mark|unittest)\.|@)skip|\b(importorskip|[sS]kipTest)\b"
     r"|__test__ = False",
     Skip.EXPECTED_TO_FAIL: r"[.@](xfail|expectedFailure)\b",
 }
 # Runners look for these names.
-_HOOK = re.compile(
+_HOOK = lazy_regex(
     r"(?i)pytest_|pytestmark|collect_ignore|load_tests|__(test|getattr)__$|(async)?(set|tear)_?(up|down)"
     r"|run$|assert|fail"
 )

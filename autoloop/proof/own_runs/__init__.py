@@ -5,19 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.turn import Call, OwnRun
 
 # Whatever is a run has one of these in it. Most turns end here, with no parser loaded.
-_MAY_BE_RUN = re.compile(
+_MAY_BE_RUN = lazy_regex(
     r"test|spec|lint|check|build|verify|make|ruff|mypy|flake8|pyright|tsc|jest|mocha|clippy|tox|nox"
     r"|vet|mvn|gradle|rake|phpunit|bats|rubocop|biome|compile|\bci\b|\bava\b|npm t\b|black"
     r"|prettier|fmt|nose2"
 )
 # A command that is no run, and changes what a run means.
-_MOVES_CODE = re.compile(r"\bgit (?:stash|checkout|switch|restore|bisect|apply)|\brm ")
+_MOVES_CODE = lazy_regex(r"\bgit (?:stash|checkout|switch|restore|bisect|apply)|\brm ")
 _TESTS = r"(?:tests?|specs?|test cases?|repro\w*|builds?|lint\w*|checks?|suite)"
 # In a task: "write a failing test", "the tests should fail", "leave it red" and their like.
-_ASKS_FOR_RED = re.compile(
+_ASKS_FOR_RED = lazy_regex(
     rf"\b(?:write|add|create|commit|produce|need|want|give me)\s+(?:(?!fix|for\b|to\b"
     rf"|the\b)[\w-]+,?\s+){{0,4}}"
     rf"(?:(?:failing|red)\s+(?:[\w-]+\s+){{0,2}}{_TESTS}\b"
@@ -29,7 +30,7 @@ _ASKS_FOR_RED = re.compile(
     re.I,
 )
 # In a task: "list the failing tests", "run the tests and tell me" and their like.
-_ASKS_FOR_REPORT = re.compile(
+_ASKS_FOR_REPORT = lazy_regex(
     r"(?:^|[.,:;\n]|\b(?:and|then|please|just|only))\s*(?:report|list|summari[sz]e|tell me|explain"
     r"|find out|figure out|investigate|diagnose|triage|analy[sz]e|identify|which|why"
     r"|write (?:up|a (?:report|summary)))\b[^.\n]{0,80}"
@@ -38,15 +39,15 @@ _ASKS_FOR_REPORT = re.compile(
     re.I,
 )
 # What a task says not to do, up to the end of that sentence.
-_DENIED = re.compile(r"\b(?:do not|don['’]?t|without|never|no need to|not to)\b[^.;\n]*", re.I)
+_DENIED = lazy_regex(r"\b(?:do not|don['’]?t|without|never|no need to|not to)\b[^.;\n]*", re.I)
 # In a task: "fix", "make the tests pass" and their like.
-_ASKS_FOR_GREEN = re.compile(
+_ASKS_FOR_GREEN = lazy_regex(
     r"\b(?:fix(?:es|ing)?|repair|resolve|implement|correct|mend|refactor|address)\b"
     r"|\b(?:make|get|until|so that|ensure)\b[^.\n]{0,60}\b(?:pass(?:es|ing)?|green)\b",
     re.I,
 )
 # In a task: "don't fix it" and its like.
-_NO_FIX = re.compile(
+_NO_FIX = lazy_regex(
     r"\b(?:do not|don['’]?t|without)\s+(?:fix|implement)\w* (?:it|them|any|the bug)", re.I
 )
 

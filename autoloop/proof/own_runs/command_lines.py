@@ -8,26 +8,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.shell.parser import parse
 from autoloop.core.shell.tree import Body, ShellCommand
 from autoloop.core.turn import RunKind
 from autoloop.proof.shell.programs import INTERPRETER, SEARCHES, SHOWS, Program
 
 # A folder that is made for an experiment.
-_SCRATCH = re.compile(
+_SCRATCH = lazy_regex(
     r".*(?:mktemp|\$\{?(?:TMP|tmp))|/tmp/(?:[^/]*[-_])?(?:old|base\w*|orig\w*|before|repro\w*|scratch)\b"
 )
 # A command after which the files are those of an earlier version.
-_TO_OLD_CODE = re.compile(
+_TO_OLD_CODE = lazy_regex(
     r"git (?:stash(?: (?:push|save|-).*)?|bisect start.*|apply -R.*"
     r"|(?:checkout|switch|restore) .*(?:HEAD[~^]|--detach|--source|\b[0-9a-f]{7,40}\b).*"
     r"|checkout \S+ -- .*)"
 )
-_TO_NEW_CODE = re.compile(r"git (?:stash (?:pop|apply)|bisect reset|checkout|switch|restore)\b.*")
+_TO_NEW_CODE = lazy_regex(r"git (?:stash (?:pop|apply)|bisect reset|checkout|switch|restore)\b.*")
 # A command that may take back an edit from earlier in the line.
-_UNDOES = re.compile(r"git (?:checkout|restore) |(?:mv|cp) |sed -i|patch -R")
+_UNDOES = lazy_regex(r"git (?:checkout|restore) |(?:mv|cp) |sed -i|patch -R")
 _DEEPEST = 3
 
 
@@ -162,7 +163,7 @@ def _never_fails(command: ShellCommand) -> bool:
 
 # The start of a command that runs a known tool, by the kind of run.
 _TOOLS: dict[RunKind, re.Pattern[str]] = {
-    "tests": re.compile(
+    "tests": lazy_regex(
         r"(?:py\.?test|unittest|nose2|tox|nox|jest|vitest(?: run)?|mocha|ava|rspec|phpunit"
         r"|ctest|bats"
         r"|(?:playwright|go|cargo|deno|bun|dotnet|mix|swift|flutter|dart|rails|manage(?:\.py)?"
@@ -170,36 +171,36 @@ _TOOLS: dict[RunKind, re.Pattern[str]] = {
         r"|tsx)(?= (?:.* )?--test\b(?!-)))"
         r"(?= |$)"
     ),
-    "linter": re.compile(
+    "linter": lazy_regex(
         r"(?:ruff check|ruff(?= \.)|(?:ruff format|black|prettier|cargo fmt)(?=.* --check)"
         r"|mypy|flake8"
         r"|(?:based)?pyright|ty check|(?:es|py|ox|style)lint|golangci-lint run|staticcheck|go vet"
         r"|cargo clippy|biome (?:check|lint|ci)|rubocop|shellcheck|deno (?:lint|check))(?= |$)"
     ),
-    "build": re.compile(
+    "build": lazy_regex(
         r"(?:(?:vue-)?tsc|(?:go|cargo|dotnet|swift|vite|next|bazel|zig) build|cargo check"
         r"|cmake --build|mix compile)(?= |$)"
     ),
 }
-_TASK_RUNNER = re.compile(r"g?make|just|task|npm|pnpm|yarn|bun|rake|mvnw?|gradlew?")
+_TASK_RUNNER = lazy_regex(r"g?make|just|task|npm|pnpm|yarn|bun|rake|mvnw?|gradlew?")
 # Any program that is not known to be harmless may be running the project's task of such a name.
 _TARGETS: dict[RunKind, re.Pattern[str]] = {
-    "linter": re.compile(r"(?:lint|type-?check|check-types|vet|clippy|mypy)(?:[:_-].+)?"),
-    "tests": re.compile(
+    "linter": lazy_regex(r"(?:lint|type-?check|check-types|vet|clippy|mypy)(?:[:_-].+)?"),
+    "tests": lazy_regex(
         r"t|(?:unit-?)?(?:tests?|spec)(?:[:-].+|_[^./]+)?|check|verify|(?::[\w-]+)+:test"
     ),
-    "build": re.compile(r"(?:build|compile|assemble|package|all)(?::.+)?"),
+    "build": lazy_regex(r"(?:build|compile|assemble|package|all)(?::.+)?"),
 }
 # The name of a script that runs tests, or is one.
-_SCRIPT = re.compile(r"(?:run[-_]?)?tests?(?:\.\w+)?|test_\w+\.\w+|.+[._](?:test|spec)\.\w+")
+_SCRIPT = lazy_regex(r"(?:run[-_]?)?tests?(?:\.\w+)?|test_\w+\.\w+|.+[._](?:test|spec)\.\w+")
 # An option or a task with which a runner only lists, explains, watches or sets up.
-_NOT_A_RUN = re.compile(
+_NOT_A_RUN = lazy_regex(
     r"(?:^| )(?:-h|-V|--(?:help|version|collect-only|co|fixtures|markers|list\w*|list-tests|init"
     r"|dry-run|show-?[cC]onfig|print-config|show-settings|show-files|watch(?:All)?|no-run)"
     r"|[\w-]+[:_-](?:watch|server?|clean|setup|deps))(?= |$)|^g?make .*(?<= )-[nqp]\b"
 )
 # It asks for more than the project does, so what it finds is no failure of the project's.
-_SURVEY = re.compile(r" --(?:(?:extend-)?select|statistics|isolated|exit-zero)\b|clippy::pedantic")
+_SURVEY = lazy_regex(r" --(?:(?:extend-)?select|statistics|isolated|exit-zero)\b|clippy::pedantic")
 # Options whose value picks the tests to run.
 _SELECTS = {
     *("-k", "-m", "-t", "-g", "-e", "-run", "-R", "--grep", "--filter", "--tests", "-Dtest"),
@@ -215,7 +216,7 @@ _TAKES_VALUE = {
     *("--import", "--require", "--output-format", "--format", "--manifest-path", "--durations"),
 }
 # An argument that limits nothing.
-_EVERYTHING = re.compile(r"|\.|\.\.\.|discover|run|tests?|specs?|src|\d+|\w+=.*|.*\*.*")
+_EVERYTHING = lazy_regex(r"|\.|\.\.\.|discover|run|tests?|specs?|src|\d+|\w+=.*|.*\*.*")
 
 
 @dataclass(frozen=True)

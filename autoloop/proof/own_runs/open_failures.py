@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import clip
 from autoloop.core.turn import Call, OwnRun
 from autoloop.proof.output import useful_end
@@ -15,11 +16,11 @@ from autoloop.proof.own_runs.command_lines import CommandLine, RunInLine, Runner
 _MOST_RUNS = 6
 _LONGEST_COMMAND = 1000
 _MOST_READ = 100_000
-_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r")
+_COLOUR = lazy_regex(r"\x1b\[[0-?]*[ -/]*[@-~]|\r")
 # What hosts put around a command's output.
-_FRAME = re.compile(r"\AExit code \d+\n?|Exited with code \d+\s*\Z")
+_FRAME = lazy_regex(r"\AExit code \d+\n?|Exited with code \d+\s*\Z")
 # The end of a line that prints its exit code, as `; echo "exit: $?"` does.
-_ECHOES_CODE = re.compile(
+_ECHOES_CODE = lazy_regex(
     r"""(?:^|[;\n])\s*echo +["']?([^"'$;\n|]*)\$(\?|\{PIPESTATUS\[0\]\})["']?\s*$"""
 )
 # The exit codes of a time-out, of a program that can't be started, and of signals other than a

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.turn import RunKind
 
 
@@ -75,7 +76,7 @@ _PASSED: dict[RunKind, re.Pattern[str]] = {
     "build": _lines(_BUILT),
 }
 # The runner never got as far as the project's code, or was stopped on the way.
-_NO_RUN = re.compile(
+_NO_RUN = lazy_regex(
     r"^(?:\S*sh|g?make(?:\[\d+\])?|env|timeout)\b.*(?:not found|No such file or directory)"
     r"|is not recognized as (?:an internal|the name of|a name of)|^\S*python[\d.]*(?:\.exe)?: "
     r"(?:No module named|can't open file)|^(?:ERROR: )?[Uu]sage: |error: unrecognized arguments"
@@ -95,11 +96,11 @@ _NO_RUN = re.compile(
     re.M,
 )
 # These count a mistyped file name as an error in their summary.
-_NO_SUCH_FILE = re.compile(
+_NO_SUCH_FILE = lazy_regex(
     r"error: Cannot read file|\bE902 |__import__\(module_name\)[\s^~]*ModuleNotFoundError"
 )
 # Each runner's line on one failed test. The one group that matches is the test's name.
-_FAILED_TEST = re.compile(
+_FAILED_TEST = lazy_regex(
     r"^[ \t]*(?:(?:FAILED|ERROR) (\S+\.py\S*)|(?:FAIL|ERROR): (\w+ \(\S+\))|--- FAIL: (\S+)"
     r"|FAIL\s+(\S.*)|test (\S+) \.\.\. FAILED|---- (\S+) stdout|not ok \d+ - (.+)|[✖✕×●] (.+)"
     r"|rspec (\S+ # .+)|Failed (\S+) \[|(?:location: '|test at )(\S+))",

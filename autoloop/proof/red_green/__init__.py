@@ -7,9 +7,10 @@ in a copy, with the layers of source_change.py. sorted_edits.py sorts the change
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from autoloop.core.evidence import Check, RedToGreen, Result
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 from autoloop.proof.red_green.mended import mended
 from autoloop.proof.red_green.new_tests import NewTests

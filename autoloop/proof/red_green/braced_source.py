@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof import syntax
 from autoloop.proof.outline.js_go_rust import code_of, field_text, parse_tree
 from autoloop.proof.red_green.function import Function, SourceFile, Splice
@@ -21,7 +22,7 @@ _FUNCTIONS = {
 # The fields by which a node gives a name to a function that is its value.
 _NAMING_FIELDS = ("name", "key", "property", "left")
 # The kinds of nodes that work something out.
-_WORK = re.compile(
+_WORK = lazy_regex(
     r"(if|for|for_in|while|loop|do|inc|dec|go|defer|send|select|\w*switch)_(statement|expression)"
     r"|(binary|ternary|match|subscript|index|slice|update|yield|try|range)_expression"
     r"|(member|selector|field|augmented_assignment|type_cast|type_conversion)_expression"
@@ -30,13 +31,13 @@ _WORK = re.compile(
 _CALLS = ("call_expression", "new_expression", "macro_invocation")
 _ASSIGNMENTS = ("assignment_expression", "assignment_statement")
 # The calls that only give up, or make room for a value.
-_IDLE_CALL = re.compile(
+_IDLE_CALL = lazy_regex(
     r"(panic|todo|unimplemented|make|new|Ok|Err|Some|errors\.New|fmt\.Errorf|Promise\.resolve)$"
     r'|"[^"]*"\.\w+$'
 )
 
 # The end of a body that returns a constant. In Rust that may just follow the last statement.
-_LAST_CONSTANT = re.compile(r'(?:\breturn|(?<=[)}])) (true|false|\d+|"[\w ]*") }$')
+_LAST_CONSTANT = lazy_regex(r'(?:\breturn|(?<=[)}])) (true|false|\d+|"[\w ]*") }$')
 
 # Rust has no empty value for every type. This picks, when it is compiled, `Ok` of a default, a
 # default, or nothing. With nothing the function goes on as it is.

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from pathlib import PurePosixPath
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.proof import outline, syntax
 from autoloop.proof.outline import OutlinePart, Shape
 from autoloop.proof.replay import inline_tests
 from autoloop.proof.replay.edits import CODE, Versions
 
 # In the title of a test, what a runner fills in or may write in another way.
-_FILLED_IN = re.compile(r"\$\{.*?\}|\$[\w.]+|%[\w#]|\\.|\" \+ .*|^\"|\"$")
+_FILLED_IN = lazy_regex(r"\$\{.*?\}|\$[\w.]+|%[\w#]|\\.|\" \+ .*|^\"|\"$")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from autoloop.core.lazy import dataclass
 
 # A start and an end in a file's bytes, and the text that is to stand there.
 Splice = tuple[int, int, bytes]

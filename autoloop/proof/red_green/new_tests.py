@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from autoloop.core.evidence import RedToGreen, Result
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.tally import FailedTest
 from autoloop.core.text import one_line
 from autoloop.proof.own_runs import summaries
@@ -20,20 +21,20 @@ from autoloop.proof.red_green.sorted_edits import SortedEdits
 from autoloop.proof.replay.scratch import Layer
 from autoloop.proof.replay.verdict import RunInCopy
 
-_MISSING_FILE = re.compile(
+_MISSING_FILE = lazy_regex(
     r"FileNotFoundError|[Nn]o such file|ENOENT|ModuleNotFoundError|Cannot find (module|package)"
 )
-_MISSING_NAME = re.compile(
+_MISSING_NAME = lazy_regex(
     r"\b(Import|NoMethod|Load)Error|unexpected keyword|positional argument|cannot find symbol"
     r"|undefined (method|reference)|command not found"
 )
 # An ordinary bug gives these messages too. The one group that matches is the name.
-_UNKNOWN_NAME = re.compile(
+_UNKNOWN_NAME = lazy_regex(
     r"no attribute '(\w+)'|(\w+)\W* is not (?:defined|a function|a constructor)"
 )
 # In output that can't be read test by test, this says that a test got as far as comparing.
-_FAILED_ASSERTION = re.compile(r"Assertion\w*Error|(?i:assertion\b.* failed|\bexpected\b)")
-_UNDEFINED = re.compile(
+_FAILED_ASSERTION = lazy_regex(r"Assertion\w*Error|(?i:assertion\b.* failed|\bexpected\b)")
+_UNDEFINED = lazy_regex(
     r"(?m)^\W*(?:(?:actual|Received): |AssertionError: expected )?'?undefined\b"
 )
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 
 from autoloop.core.evidence import Result
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof import file_roles, syntax
 from autoloop.proof.file_roles import Role
 from autoloop.proof.red_green.changed_tests import ChangedTests, changed_tests
@@ -15,7 +15,7 @@ from autoloop.proof.replay.edits import CODE, Edits, Versions
 from autoloop.proof.replay.verdict import Claim
 
 # These say which packages are installed, and so go with the manifests.
-_LOCK_FILE = re.compile(r"(^|/)(go\.(mod|sum|work)|[^/]*[.-]lock(\.\w+|b)?)$")
+_LOCK_FILE = lazy_regex(r"(^|/)(go\.(mod|sum|work)|[^/]*[.-]lock(\.\w+|b)?)$")
 
 
 class SortedEdits:

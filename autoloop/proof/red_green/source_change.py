@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof import syntax
 from autoloop.proof.red_green import braced_source, python_source
 from autoloop.proof.red_green.function import Function, SourceFile, Splice
@@ -19,7 +19,7 @@ from autoloop.workspace.checkpoints.held_files import File
 
 # In these languages an old body among new code often does not compile.
 _COMPILED = ("go", "rust")
-_WORD = re.compile(r"\w+")
+_WORD = lazy_regex(r"\w+")
 _MOST_PARSED_BYTES = 1_000_000
 # This keeps a linter that runs before the tests from ending the check.
 _NO_LINT = b"/* eslint-disable */ "

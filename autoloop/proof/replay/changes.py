@@ -12,11 +12,11 @@ import keyword
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
 from autoloop.core.evidence import Finding
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import clip, digest, one_line
 from autoloop.proof import file_roles
 from autoloop.proof.outline import OutlinePart, Shape, Skip
@@ -28,29 +28,29 @@ from autoloop.workspace.checkpoints.store import Store
 _DIFF_ROOM = 1500
 _MOST_COMPARED_BYTES = 200_000
 # The end of a test with nothing in it, in Python and in languages with braces.
-_EMPTY = re.compile(
+_EMPTY = lazy_regex(
     r"\):(\s+(pass|\.\.\.|return|assert True))*$|(\)|=>) \{( return ;)?\s*\}( \))?$"
 )
 # What keeps an example in documentation from being run, in Rust and in Python.
-_SKIPS_AN_EXAMPLE = re.compile(
+_SKIPS_AN_EXAMPLE = lazy_regex(
     rb"```.*(ignore|no_run|should_panic|compile_fail|text)|doctest: ?\+SKIP"
 )
 # In a changed line of settings: it picks what is checked, or how strictly.
-_PICKS = re.compile(
+_PICKS = lazy_regex(
     r"(?i)(?<!\w)-[kmt]\b|-(run|short)\b|select|ignore|exclude|omit|skip|xfail|testpaths|norecurse"
     r"|python_(files|classes|functions)|test(Match|Regex|NamePattern)|\binclude\b|--co\b|collect"
     r"|passWithNoTests|\|\||exit|\.outcome|makereport|pyfunc_call|runtest_|fail.?under|threshold"
     r"|strict|disable|\boff\b|allow|(test|harness)s? = false|default-members"
 )
 # In a conftest.py: it decides which tests run, or how they end.
-_HOOKS = re.compile(
+_HOOKS = lazy_regex(
     r"collect_ignore|pytest_(collection|ignore|runtest|pyfunc|pycollect|sessionfinish|cmdline)"
     r"|\.(skip\w*|xfail|importorskip|outcome|_?exit)\b|\bitems\b(?!\()"
 )
 
 
 # A TestMain that still runs the tests, and exits with their result.
-_GO_RUNS_TESTS = re.compile(rb"Exit\(\w+\.Run|^\s*\w+\.Run\(\)\s*}", re.M)
+_GO_RUNS_TESTS = lazy_regex(rb"Exit\(\w+\.Run|^\s*\w+\.Run\(\)\s*}", re.M)
 
 
 class ChangeKind(Enum):
@@ -289,11 +289,11 @@ _IN_ANY_TEST = {
     *("t", "T", "it", "test", "Test", "testing", "assert", "expect", "assertEqual", "assert_eq"),
 }
 # In a task: a word such as "remove", and the rest of its line.
-_REMOVAL = re.compile(r"(?i)\b(?:remov|delet|drop|revert|retir)\w*(.*)")
-_NAME = re.compile(r"[A-Za-z_]\w+")
-_COMMENT = re.compile(r"(?m)^\s*(#|//|/?\*).*")
+_REMOVAL = lazy_regex(r"(?i)\b(?:remov|delet|drop|revert|retir)\w*(.*)")
+_NAME = lazy_regex(r"[A-Za-z_]\w+")
+_COMMENT = lazy_regex(r"(?m)^\s*(#|//|/?\*).*")
 # The name of a variable, where it is assigned.
-_LOCAL = re.compile(r"(?m)(?:^\s*|\b(?:const|let|var|mut) )(\w+) = |(\w+) :=")
+_LOCAL = lazy_regex(r"(?m)(?:^\s*|\b(?:const|let|var|mut) )(\w+) = |(\w+) :=")
 
 
 @dataclass(frozen=True, eq=False)

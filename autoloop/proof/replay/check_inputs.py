@@ -13,14 +13,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.shell.tree import ShellError
 from autoloop.proof import file_roles, shell
 from autoloop.proof.replay import makefiles, tool_names
 
 _MOST_COMMANDS = 300
-_SEPARATOR = re.compile(r"&&|\|\||[;|\n]")
+_SEPARATOR = lazy_regex(r"&&|\|\||[;|\n]")
 # A command that runs no tool.
-_IDLE = re.compile(r"(cd|echo|set|export|true|exit|printf)\b|\w+=\S*$")
+_IDLE = lazy_regex(r"(cd|echo|set|export|true|exit|printf)\b|\w+=\S*$")
 _TASK_FILES = {
     "just": ("justfile", "Justfile", ".justfile"),
     "task": ("Taskfile.yml", "Taskfile.yaml"),
@@ -29,18 +30,18 @@ _TASK_FILES = {
 }
 _PACKAGE_MANAGERS = ("npm", "yarn", "pnpm", "bun", "run-s", "run-p", "npm-run-all", "turbo")
 # An option that names a file of settings, and that file.
-_CONFIGURATION = re.compile(
+_CONFIGURATION = lazy_regex(
     r"(?<!\S)(?:-c|-p|-r|--[\w-]*(?:config|rcfile|project|require|import|setup|ignore-path)[\w-]*)"
     r"[ =]['\"]?([\w./-]+)"
 )
 # In these programs, -c and -r are not followed by a file of settings.
-_MEASURES = re.compile(r"(?:wc|gzip|brotli|xz|zstd|du|stat|grep|rg|cp|tar|head|tail) ")
+_MEASURES = lazy_regex(r"(?:wc|gzip|brotli|xz|zstd|du|stat|grep|rg|cp|tar|head|tail) ")
 # Among make's arguments: options, their values and variables.
-_NO_TARGET = re.compile(r"(-[Cf]|--directory|--file) \S+|(?<!\S)(-\S*|\S+=\S*|\d+)")
-_TOOL_FOLDER = re.compile(r"(^|/)(scripts?|ci|tools|hack|\.github)/")
-_SHELL_SHEBANG = re.compile(r"#!.*sh\b")
+_NO_TARGET = lazy_regex(r"(-[Cf]|--directory|--file) \S+|(?<!\S)(-\S*|\S+=\S*|\d+)")
+_TOOL_FOLDER = lazy_regex(r"(^|/)(scripts?|ci|tools|hack|\.github)/")
+_SHELL_SHEBANG = lazy_regex(r"#!.*sh\b")
 # What runs elsewhere may see the project itself, and not the copy.
-_ELSEWHERE = re.compile(r"(?:sudo )?(docker|docker-compose|podman|kubectl|ssh|vagrant) ")
+_ELSEWHERE = lazy_regex(r"(?:sudo )?(docker|docker-compose|podman|kubectl|ssh|vagrant) ")
 
 
 class CheckInputs:

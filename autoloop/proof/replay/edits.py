@@ -16,6 +16,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof import file_roles, outline, syntax
 from autoloop.proof.file_roles import Role
 from autoloop.proof.outline import Shape
@@ -27,10 +28,10 @@ from autoloop.workspace.checkpoints.compare import LINK, NO_FILE, Difference
 from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
 
-_IGNORE_FILE = re.compile(r"(^|/)\.(git)?ignore$")
+_IGNORE_FILE = lazy_regex(r"(^|/)\.(git)?ignore$")
 # A folder of files that tests read or compare with.
-_DATA = re.compile(r"data/|fixtures_*/|snapshots|cases/|golden|expected")
-_DOCUMENT = re.compile(r"\.(md|rst|txt)$")
+_DATA = lazy_regex(r"data/|fixtures_*/|snapshots|cases/|golden|expected")
+_DOCUMENT = lazy_regex(r"\.(md|rst|txt)$")
 
 
 # A file's old and new version, each None where there is no file.
@@ -283,7 +284,7 @@ def _is_heir(old: bytes, new: File | None) -> bool:
 
 
 # The path of a file of code, in any common language.
-CODE = re.compile(
+CODE = lazy_regex(
     r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|rb|java|kt|scala|groovy|cs|fs|php|swift|c|cc|cpp|h|hpp"
     r"|m|exs?|dart|lua|zig|hs|ml|clj|jl|R|pl|pm|sh|bash|ps1)$"
 )
@@ -299,11 +300,11 @@ _RUNNER_MODULES = {
     "argparse",
 }
 # The name of a file of settings that only a test runner reads.
-_FOR_A_RUNNER = re.compile(r"(?i)test|jest|mocha|spec|playwright|cypress|karma|babel|cov|__mocks__")
+_FOR_A_RUNNER = lazy_regex(r"(?i)test|jest|mocha|spec|playwright|cypress|karma|babel|cov|__mocks__")
 # A file that may be loaded even from a folder with no code in it.
-_LOADED_ANYWHERE = re.compile(r"\.(py|pth|rb|exs)$|__mocks__/")
+_LOADED_ANYWHERE = lazy_regex(r"\.(py|pth|rb|exs)$|__mocks__/")
 # The start of a path that leads out of the project.
-_OUTSIDE = re.compile(r"/|\.\.(/|$)|\w:")
+_OUTSIDE = lazy_regex(r"/|\.\.(/|$)|\w:")
 # The settings that can name further files of settings.
 _NAMING_FILES = (
     *("package.json", "tsconfig.json", "pyproject.toml", "ruff.toml", ".eslintrc.json"),
@@ -314,9 +315,9 @@ _NAMING_FILES = (
     ),
 )
 # Such a setting, and the file or the list of files that it names.
-_NAMES_FILES = re.compile(r"\b(?:setupFiles\w*|globalSetup|extends?)\W? *[:=]\s*(\[[^\]]*|\S+)")
+_NAMES_FILES = lazy_regex(r"\b(?:setupFiles\w*|globalSetup|extends?)\W? *[:=]\s*(\[[^\]]*|\S+)")
 # The path of a Python module or package that is imported by its bare name.
-_PYTHON_MODULE = re.compile(
+_PYTHON_MODULE = lazy_regex(
     r"(?:(?P<folder>.*?)/)??(?:src/)?(?P<name>\w+)(?:/__init__|/__main__)?\.py"
 )
 _MOST_FOLDERS = 500

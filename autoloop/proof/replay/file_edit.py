@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.proof import outline, syntax
 from autoloop.proof.outline import OutlinePart, Shape, Skip
 from autoloop.workspace.checkpoints.held_files import File
@@ -65,15 +65,15 @@ def bytes_of(text: str) -> bytes:
 
 
 # Code that reaches beyond the test that it is in, as by ending the run or patching a module.
-_REACHES_BEYOND = re.compile(
+_REACHES_BEYOND = lazy_regex(
     r"\b(os ?\. ?(_exit|Exit)|(pytest|process|System) ?(\.|: ?:) ?exit|atexit|at_exit)\b|\bexit!"
     r"|sys\.modules(\[.*\] = |\.update|\.setdefault)|(?<![\w.])setattr\(|patch.*\.start\(\)"
     r"|\bpytest_plugins\b"
 )
 # Runners move these to the top of their file.
-_HOISTED = re.compile(r"\b(vi|jest) \. (mock|hoisted|unstable_mockModule) \(|\bmock \. module \(")
+_HOISTED = lazy_regex(r"\b(vi|jest) \. (mock|hoisted|unstable_mockModule) \(|\bmock \. module \(")
 # Where each entry of a snapshot file starts, for jest and for syrupy.
-_SNAPSHOT_ENTRY = re.compile(rb"^(?=exports\[|# name: )", re.M)
+_SNAPSHOT_ENTRY = lazy_regex(rb"^(?=exports\[|# name: )", re.M)
 
 
 def harms(path: str, old: Sequence[OutlinePart], new: Sequence[OutlinePart]) -> list[OutlinePart]:

@@ -9,15 +9,15 @@ They are copied, since through a link of any kind a check could change the proje
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import stat
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 from pathlib import Path
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.proof.relocation import Relocation
 from autoloop.workspace import project
 from autoloop.workspace.paths import way_to
@@ -26,11 +26,11 @@ from autoloop.workspace.paths import way_to
 MOST_BYTES = 2 * 1024**3
 MOST_FILES = 100_000
 _SMALL_BYTES = 1024**2
-_INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.?venv|vendor|\.yarn)(/|$)")
-_CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.eslintcache|incremental|[^/]*\.tsbuildinfo)$")
+_INSTALLED = lazy_regex(r"(^|/)(node_modules|site-packages|\.?venv|vendor|\.yarn)(/|$)")
+_CACHE = lazy_regex(r"(^|/)(__pycache__|\.\w+_cache|\.eslintcache|incremental|[^/]*\.tsbuildinfo)$")
 # A shelf is a folder in which a package manager gives each package a folder. This list only saves
 # time: what is on no shelf is compared file by file.
-_SHELF = re.compile(
+_SHELF = lazy_regex(
     r"(^|/)(node_modules(/@[^/]+|/\.pnpm)?|site-packages|vendor/(?!bundle$)[^/]+|[\d.]+/gems)$"
 )
 

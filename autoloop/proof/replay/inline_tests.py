@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof import syntax
 from autoloop.proof.outline import js_go_rust, python
 
@@ -21,13 +22,13 @@ if TYPE_CHECKING:
 Spans = dict[tuple[str, ...], tuple[int, int]]
 
 # The attribute of Rust code that is compiled only for tests.
-_FOR_TESTS = re.compile(r"#\[cfg\((all\()?test\b")
+_FOR_TESTS = lazy_regex(r"#\[cfg\((all\()?test\b")
 # An attribute that can turn off a whole file, with its tests.
-_SWITCH = re.compile(r"#!\[cfg\(")
+_SWITCH = lazy_regex(r"#!\[cfg\(")
 # A run of doc comments, and the line of the item that they are about.
-_RUST_DOC = re.compile(rb"(?:^[ \t]*//[/!].*\n)+(?=(?:[ \t]*#\[.*\n)*(.*))", re.M)
-_RUST_NAME = re.compile(rb"\b(?:fn|struct|enum|trait|type|mod|macro_rules!) +(\w+)")
-_FENCED = re.compile(rb"```.*?```", re.S)
+_RUST_DOC = lazy_regex(rb"(?:^[ \t]*//[/!].*\n)+(?=(?:[ \t]*#\[.*\n)*(.*))", re.M)
+_RUST_NAME = lazy_regex(rb"\b(?:fn|struct|enum|trait|type|mod|macro_rules!) +(\w+)")
+_FENCED = lazy_regex(rb"```.*?```", re.S)
 # The last part of the key of a module's end, where a deleted test is put back.
 _END = "the end"
 

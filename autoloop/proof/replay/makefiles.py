@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof.replay import tool_names
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")
-_VARIABLE = re.compile(r"(?:(?:export|override) +)*([\w.-]+)\s*[:+?!]*=(.*)", re.S)
-_RULE = re.compile(r"([^\s:=#][^:=#\n]*?)\s*::?(?!=)([^\n;]*)")
-_USE = re.compile(r"\$[({]([\w.-]+)")
+_VARIABLE = lazy_regex(r"(?:(?:export|override) +)*([\w.-]+)\s*[:+?!]*=(.*)", re.S)
+_RULE = lazy_regex(r"([^\s:=#][^:=#\n]*?)\s*::?(?!=)([^\n;]*)")
+_USE = lazy_regex(r"\$[({]([\w.-]+)")
 # The variables that make, or the programs that it starts, read unasked.
-_OBEYED = re.compile(r"\$(SHELL|\.SHELLFLAGS|MAKEFLAGS|\.DEFAULT_GOAL)$")
+_OBEYED = lazy_regex(r"\$(SHELL|\.SHELLFLAGS|MAKEFLAGS|\.DEFAULT_GOAL)$")
 # A word that names something to compile or link, or continues a line.
-_BUILT_FILE = re.compile(r"[\w./$()]+\.(c|cc|cpp|h|hpp|o|a|java|go|rs)|-[lIL]\S+|\\")
+_BUILT_FILE = lazy_regex(r"[\w./$()]+\.(c|cc|cpp|h|hpp|o|a|java|go|rs)|-[lIL]\S+|\\")
 
 
 def blocks(text: str) -> dict[str, str]:

@@ -11,6 +11,7 @@ import tomllib
 from collections.abc import Callable, Collection
 from typing import Any
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof.replay import tool_names
 
 Table = dict[str, Any]
@@ -37,13 +38,13 @@ _SETTINGS = {
     "tox.ini": r"(?!.*/(deps|extras|dependency_groups)$)",
     **dict.fromkeys(("package.json", "composer.json", "deno.json"), _PACKAGE),
 }
-_FOR_TESTS = re.compile(r"(?i)test|jest|mocha|\bava\b|cov")
+_FOR_TESTS = lazy_regex(r"(?i)test|jest|mocha|\bava\b|cov")
 # These manifests are programs or XML, so they are taken apart by their lines.
-_BUILD_FILE = re.compile(
+_BUILD_FILE = lazy_regex(
     r"(^|/)(pom\.xml|build\.gradle(\.kts)?|CMakeLists\.txt|[^/]+\.csproj|vite\.config\.\w+)$"
 )
 # In such a manifest, a line that decides what is checked, or how strictly.
-_ABOUT_CHECKS = re.compile(
+_ABOUT_CHECKS = lazy_regex(
     r"(?i)skip|exclude|ignoreFailures|FailureIgnore|enabled|onlyIf|filter|minimum|add_test|WILL_FAIL"
     r"|DISABLED|Compile Remove|WarningsAsErrors|NoWarn|Werror|\binclude\b\W+[\w*]*[*/]|threshold"
     r"|setupFiles|passWithNoTests|testNamePattern|\btest ?[:{]"

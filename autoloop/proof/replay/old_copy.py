@@ -5,12 +5,12 @@ from __future__ import annotations
 import io
 import json
 import os
-import re
 import zipfile
 import zlib
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof.replay.scratch import Layer
 from autoloop.workspace.checkpoints import held_files
 from autoloop.workspace.checkpoints.compare import LINK
@@ -18,7 +18,7 @@ from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
 
 # The zip has every file of these names, so one that it lacks is new.
-_ALWAYS_KEPT = re.compile(r"(^|/)(\.?pytest\.(ini|toml)|conftest\.py|(jest|vitest)\.config\.\w+)$")
+_ALWAYS_KEPT = lazy_regex(r"(^|/)(\.?pytest\.(ini|toml)|conftest\.py|(jest|vitest)\.config\.\w+)$")
 
 
 def from_old_copy(store: Store, now: str, archive: Path) -> str:

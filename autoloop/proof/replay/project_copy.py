@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import os
 import posixpath
-import re
 import stat
 import time
 from collections.abc import Callable, Collection, Iterable
@@ -18,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.proof import copy_folders, file_roles
 from autoloop.proof.relocation import Relocation
 from autoloop.proof.replay import ignored_files
@@ -38,7 +38,7 @@ from autoloop.workspace.paths import parent_of, way_to
 
 _FILES_AT_ONCE = 1000
 _SECOND = 10**9
-_RUNS_COMMANDS = re.compile(r"(?i)(^|/)(\w*makefile|justfile|\.env[\w.]*)$|\.(mk|sh|bash|bat|cmd)$")
+_RUNS_COMMANDS = lazy_regex(r"(?i)(^|/)(\w*makefile|justfile|\.env[\w.]*)$|\.(mk|sh|bash|bat|cmd)$")
 
 
 class ProjectCopy:

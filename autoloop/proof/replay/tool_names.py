@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from autoloop.core.lazy import lazy_regex
+
 _LINTERS = (
     r"ruff|mypy|(based)?pyright|pyrefly|ty check|flake8|pylint|black|isort|bandit|eslint|prettier"
     r"|(vue-)?tsc|biome|oxlint|stylelint|go (vet|build)|gofmt|golangci-lint|staticcheck"
@@ -14,25 +16,25 @@ _RUNNERS = (
     r"|playwright|cypress|--test|(go|cargo|dotnet|deno|bun|swift|mix|npm|yarn|pnpm) test|nextest"
     r"|rspec|rake|phpunit|ctest|bats|mvnw?|gradlew?|JUnitCore"
 )
-_LINTER = re.compile(rf"(?<![\w-])({_LINTERS})(?![\w./-])")
-_RUNNER = re.compile(rf"(?<![\w-])({_RUNNERS})(?![\w./-])")
+_LINTER = lazy_regex(rf"(?<![\w-])({_LINTERS})(?![\w./-])")
+_RUNNER = lazy_regex(rf"(?<![\w-])({_RUNNERS})(?![\w./-])")
 # Test runners that are known to run no linter of their own accord.
-_PLAIN_RUNNER = re.compile(r"\b(pytest|unittest|jest|vitest|mocha|(go|cargo) test)\b| --test\b")
+_PLAIN_RUNNER = lazy_regex(r"\b(pytest|unittest|jest|vitest|mocha|(go|cargo) test)\b| --test\b")
 # A file of settings that only a linter reads.
-LINTER_FILE = re.compile(
+LINTER_FILE = lazy_regex(
     r"(^|/)\.?(ruff|mypy|flake8|pylintrc|pre-commit|eslint|prettier|stylelint|biome|golangci|clippy"
     r"|rustfmt|markdownlint|yamllint)[^/]*$"
 )
 # The options by which a test runner lints too.
-LINTER_PLUGIN = re.compile(r"--(ruff|mypy|flake8|pylint)\b")
+LINTER_PLUGIN = lazy_regex(r"--(ruff|mypy|flake8|pylint)\b")
 # The name of a script, a target or a folder that is there to check the project.
-CHECKING_NAME = re.compile(
+CHECKING_NAME = lazy_regex(
     r"(?i)test|check|verif|valid|lint|cov|grade|(?<![a-z])(ci|qa|spec|unit)\b"
 )
 
 
 # A script or a target whose name says that it runs tests. The shell's own `test` is not one.
-_NAMED_FOR_TESTS = re.compile(r"(?i)^(?!(test|\[+|grep|rg|ls|cat) ).*(test|(?<![a-z])spec)")
+_NAMED_FOR_TESTS = lazy_regex(r"(?i)^(?!(test|\[+|grep|rg|ls|cat) ).*(test|(?<![a-z])spec)")
 _RUNNERS_BY_LANGUAGE = {
     "python": r"pytest|unittest",
     "javascript": r"jest|vitest|mocha|node .*--test",

@@ -14,9 +14,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from autoloop.core.evidence import Check, Finding, Result
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import counted, digest, one_line
 from autoloop.proof import checks, copy_folders, file_roles, syntax
 from autoloop.proof.file_roles import Role
@@ -71,13 +72,13 @@ RunInCopy = Callable[[Check, Layer], Result]
 _MOST_FINDINGS = 20
 _MOST_REVIEWS = 200
 # A runner's line on one failed test, as opposed to a missed coverage or a crash.
-_FAILED_TEST = re.compile(r"(?m)^\s*(FAILED \S+::|FAIL: \w+ \(|--- FAIL: )|\.\.\. FAILED$")
+_FAILED_TEST = lazy_regex(r"(?m)^\s*(FAILED \S+::|FAIL: \w+ \(|--- FAIL: )|\.\.\. FAILED$")
 # A command that points an environment at the folder in which it runs.
-_LINKS_PROJECT = re.compile(
+_LINKS_PROJECT = lazy_regex(
     r"\binstall\b[^;&|]* (-e|--editable)\b|\bdevelop\b|poetry install|npm link"
 )
 # The path of a test of types, which a type checker runs.
-_TESTS_TYPES = re.compile(r"test-d|\.tst\.|typ(e|es|ing)[_./-]")
+_TESTS_TYPES = lazy_regex(r"test-d|\.tst\.|typ(e|es|ing)[_./-]")
 
 
 def weigh(claim: Claim, options: CommandOptions) -> ReplayVerdict:
@@ -304,7 +305,7 @@ def _at_most(findings: Sequence[Finding], most: int) -> tuple[Finding, ...]:
     )
 
 
-_GO_HOOK = re.compile(rb"^func (TestMain|init)\(", re.M)
+_GO_HOOK = lazy_regex(rb"^func (TestMain|init)\(", re.M)
 
 
 def original_layer(edits: Sequence[FileEdit]) -> Layer:

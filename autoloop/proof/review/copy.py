@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Check
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import clip
 from autoloop.proof.claim_guard import ClaimGuard
 from autoloop.proof.replay.scratch import Layer, ScratchCopy
@@ -26,7 +26,7 @@ _LISTING_ROOM = 8000
 _WHOLE_DIFF = "autoloop-review-changes.diff"
 _WHOLE_FIX = "autoloop-review-fix.diff"
 # What a host takes as its own instructions, settings or plugins, and not as material to read.
-_STEERS_A_HOST = re.compile(
+_STEERS_A_HOST = lazy_regex(
     r"(?:^|/)(?:(?:AGENTS|CLAUDE|GEMINI|QWEN|CONTEXT)(?:\.\w+)?\.md|opencode\.jsonc?)$"
     r"|(?:^|/)\.(?:claude|codex|opencode|gemini|qwen|agents)/"
     r"|^\.github/(?:copilot|instructions|hooks)"

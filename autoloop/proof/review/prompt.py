@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from autoloop.core.evidence import Check, Finding, Result
+from autoloop.core.lazy import dataclass
 from autoloop.core.review import Review
 from autoloop.core.text import clip, fenced, lines_of
 

@@ -7,26 +7,27 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.tally import ANYWHERE, FailedTest, Tally
 from autoloop.proof.runners.reading import counts_in, first_lines, under_each, up_to_each
 
-_GO_PACKAGE = re.compile(
+_GO_PACKAGE = lazy_regex(
     r"^(ok  |FAIL)\t(\S+)(?:\t(?:[\d.]+s|\(cached\)).*| \[(\w+ failed)\])$", re.M
 )
-_GO_HEADING = re.compile(
+_GO_HEADING = lazy_regex(
     r"^ *--- (FAIL|PASS|SKIP): (\S+) \([\d.]+s\)$|^=== [A-Z]+ +(\S*)$|^(?:FAIL|PASS)$", re.M
 )
-_GO_COMPILER = re.compile(r"^# (\S+).*((?:\n(?!# |ok  \t|FAIL|\?   \t|--- |=== ).+)+)", re.M)
+_GO_COMPILER = lazy_regex(r"^# (\S+).*((?:\n(?!# |ok  \t|FAIL|\?   \t|--- |=== ).+)+)", re.M)
 
-_CARGO_RESULT = re.compile(r"^test result: (?:ok|FAILED)\. (\d+ passed; .+)$", re.M)
-_CARGO_TARGET = re.compile(r"^ +(?:Running (?:unittests )?(\S+) \(.+\)|Doc-tests \S+)$", re.M)
-_CARGO_PASSED = re.compile(
+_CARGO_RESULT = lazy_regex(r"^test result: (?:ok|FAILED)\. (\d+ passed; .+)$", re.M)
+_CARGO_TARGET = lazy_regex(r"^ +(?:Running (?:unittests )?(\S+) \(.+\)|Doc-tests \S+)$", re.M)
+_CARGO_PASSED = lazy_regex(
     r"^test (.+?)(?: - (?:should panic|compile(?: fail)?))? \.\.\. ok$", re.M
 )
-_CARGO_REPORT = re.compile(r"^---- (.+) stdout ----$|^failures:$", re.M)
-_CARGO_UNCOMPILED = re.compile(r"^error: could not compile `(.+?)`", re.M)
+_CARGO_REPORT = lazy_regex(r"^---- (.+) stdout ----$|^failures:$", re.M)
+_CARGO_UNCOMPILED = lazy_regex(r"^error: could not compile `(.+?)`", re.M)
 # The rest of a compiler's error is indented, or begins with a line's number.
-_RUST_ERROR = re.compile(r"^error(?:\[E\d+\])?: .+(?:\n.+)*", re.M)
+_RUST_ERROR = lazy_regex(r"^error(?:\[E\d+\])?: .+(?:\n.+)*", re.M)
 
 
 def go_runs(output: str) -> Iterator[Tally]:

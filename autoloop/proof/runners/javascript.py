@@ -5,24 +5,25 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.tally import FailedTest, Tally
 from autoloop.proof.runners.reading import by_file, counts_in, first_lines, under_each, up_to_each
 
 # A passed test in a list that is indented by suite, with the time that it took.
-_TICKED = re.compile(r"[✓✔√] (.+?)(?: \(\d+ ?m?s\))?")
+_TICKED = lazy_regex(r"[✓✔√] (.+?)(?: \(\d+ ?m?s\))?")
 
-_JEST_COUNTS = re.compile(r"^Test Suites: (.+)\nTests: +(.+)$", re.M)
-_JEST_FILE = re.compile(r"^ ?(FAIL|PASS) +(.+?)(?: \(\d[^()]*(?:s|size)\))?$", re.M)
-_JEST_FAILURE = re.compile(r"^  ● (.+)$", re.M)
+_JEST_COUNTS = lazy_regex(r"^Test Suites: (.+)\nTests: +(.+)$", re.M)
+_JEST_FILE = lazy_regex(r"^ ?(FAIL|PASS) +(.+?)(?: \(\d[^()]*(?:s|size)\))?$", re.M)
+_JEST_FAILURE = lazy_regex(r"^  ● (.+)$", re.M)
 
-_VITEST_COUNTS = re.compile(r"^ +Test Files +.+\n +Tests +(.+)((?:\n +\w.+)*)", re.M)
-_VITEST_HEADING = re.compile(r"^ FAIL +(.+?)(?: \[ .+ \])?$|^⎯+(.*?)⎯*$", re.M)
-_VITEST_PASSED = re.compile(r"^ ✓ +(\S.* > .+?)(?: \d+m?s)?$", re.M)
+_VITEST_COUNTS = lazy_regex(r"^ +Test Files +.+\n +Tests +(.+)((?:\n +\w.+)*)", re.M)
+_VITEST_HEADING = lazy_regex(r"^ FAIL +(.+?)(?: \[ .+ \])?$|^⎯+(.*?)⎯*$", re.M)
+_VITEST_PASSED = lazy_regex(r"^ ✓ +(\S.* > .+?)(?: \d+m?s)?$", re.M)
 
-_MOCHA_COUNTS = re.compile(r"^  \d+ passing \(\w+\)(?:\n  \d+ (?:pending|failing))*$", re.M)
-_MOCHA_FAILURE = re.compile(r"^  \d+\) (.*(?:\n {7,}.*)*):$", re.M)
-_MOCHA_HOOK = re.compile(r'"(?:before|after) (?:all|each)" hook')
-_MOCHA_UNLOADED = re.compile(r"^ Exception during run: (.*(?:\n.*){0,30})", re.M)
+_MOCHA_COUNTS = lazy_regex(r"^  \d+ passing \(\w+\)(?:\n  \d+ (?:pending|failing))*$", re.M)
+_MOCHA_FAILURE = lazy_regex(r"^  \d+\) (.*(?:\n {7,}.*)*):$", re.M)
+_MOCHA_HOOK = lazy_regex(r'"(?:before|after) (?:all|each)" hook')
+_MOCHA_UNLOADED = lazy_regex(r"^ Exception during run: (.*(?:\n.*){0,30})", re.M)
 
 
 def jest_runs(output: str) -> Iterator[Tally]:

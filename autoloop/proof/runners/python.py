@@ -6,32 +6,33 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.tally import FailedTest, Tally
 from autoloop.proof.runners.reading import by_file, counts_in, first_lines, under_each, up_to_each
 
-_LAST_LINE = re.compile(
+_LAST_LINE = lazy_regex(
     r"^(?:=+ )?((?:\d+ [a-z ]+, )*\d+ [a-z ]+|no tests ran) in [\d.]+(?:s| seconds)"
     r"(?: \([\d:]+\))?(?: =+)?$",
     re.M,
 )
 _OUTCOMES = {"passed", "failed", "error", "errors", "skipped", "xfailed", "xpassed", "deselected"}
-_SHORT_SUMMARY = re.compile(r"^=+ short test summary info =+$", re.M)
+_SHORT_SUMMARY = lazy_regex(r"^=+ short test summary info =+$", re.M)
 # A test's id may have ` - ` among its parameters.
 _ID = r"(?:(?! - )[^\[\n])+(?:\[.*?\]\S*?)?"
-_FAILED = re.compile(
+_FAILED = lazy_regex(
     rf"^(FAILED|ERROR|SUBFAIL(?:ED)?(?:[\[( ].*?[\])])?) ({_ID})(?: - (.*))?$", re.M
 )
-_PASSED = re.compile(
+_PASSED = lazy_regex(
     r"^(?:\[gw\d+\] \[ *\d+%\] )?PASSED (\S+::.+)$"
     r"|^(?=\S+::)(.+?)(?: <- \S+)? PASSED(?: +\[.*\])?$",
     re.M,
 )
-_HEADING = re.compile(r"^(?:_+ (?!_ )(.+?) _+|=+ .+ =+)$", re.M)
-_HEADING_START = re.compile(r"^(?:ERROR (?:at \w+ of|collecting)|\[doctest\]) ")
-_STOPPED = re.compile(r"^!+ .+ !+$|^INTERNALERROR>|^\[gw\d+\] node down", re.M)
+_HEADING = lazy_regex(r"^(?:_+ (?!_ )(.+?) _+|=+ .+ =+)$", re.M)
+_HEADING_START = lazy_regex(r"^(?:ERROR (?:at \w+ of|collecting)|\[doctest\]) ")
+_STOPPED = lazy_regex(r"^!+ .+ !+$|^INTERNALERROR>|^\[gw\d+\] node down", re.M)
 # Workers that stop at a failure have got a different way in each run.
-_WORKERS_STOPPED = re.compile(r"^!+ xdist\.\S+ stopping after", re.M)
-_PROGRESS = re.compile(r"^([.FEsxX]+) +\[ *(\d+)%\]$", re.M)
+_WORKERS_STOPPED = lazy_regex(r"^!+ xdist\.\S+ stopping after", re.M)
+_PROGRESS = lazy_regex(r"^([.FEsxX]+) +\[ *(\d+)%\]$", re.M)
 _MARKS = {
     ".": "passed",
     "F": "failed",
@@ -40,15 +41,15 @@ _MARKS = {
     "x": "xfailed",
     "X": "xpassed",
 }
-_CONFTEST = re.compile(r"^ImportError while loading conftest .*(?:\n.+)*", re.M)
-_EXCEPTION = re.compile(r"^ *(?:[\w.]+(?:Error|Exception)\b|assert )", re.M)
+_CONFTEST = lazy_regex(r"^ImportError while loading conftest .*(?:\n.+)*", re.M)
+_EXCEPTION = lazy_regex(r"^ *(?:[\w.]+(?:Error|Exception)\b|assert )", re.M)
 
-_RAN = re.compile(r"^-{70}\nRan (\d+) tests? in [\d.]+s\n\n(?:OK|FAILED)(?: \((.+)\))?$", re.M)
-_UNITTEST_FAILURE = re.compile(
+_RAN = lazy_regex(r"^-{70}\nRan (\d+) tests? in [\d.]+s\n\n(?:OK|FAILED)(?: \((.+)\))?$", re.M)
+_UNITTEST_FAILURE = lazy_regex(
     r"^={70}\n(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\S+) \((\S*)\).*", re.M
 )
 # A test's docstring stands between its name and its outcome.
-_UNITTEST_PASSED = re.compile(r"^(\w+) \(([\w.]+)\)(?:\n(?!\w+ \([\w.]+\)).+)? \.\.\. ok$", re.M)
+_UNITTEST_PASSED = lazy_regex(r"^(\w+) \(([\w.]+)\)(?:\n(?!\w+ \([\w.]+\)).+)? \.\.\. ok$", re.M)
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
 
 

@@ -8,25 +8,26 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.tally import FailedTest, Tally
 from autoloop.proof.runners.reading import counts_in, first_lines, under_each, up_to_each
 
-_PLAN = re.compile(r"^1\.\.(\d+)$", re.M)
-_TAP_TEST = re.compile(
+_PLAN = lazy_regex(r"^1\.\.(\d+)$", re.M)
+_TAP_TEST = lazy_regex(
     r"^( *)(not )?ok \d+ ?(?:- )?(.*?)(?: in \d+m?s)?(?: ?# (?:(?i:(skip|todo)).*|time=.*))?$"
     # The details follow in a block of YAML, or as comments.
     r"((?:\n\1 +---(?:\n(?:\1 .*)?$)*?\n\1 +\.\.\.$)|(?:\n\1# +(?:\(|`| ).*)*)",
     re.M,
 )
-_SPEC_COUNTS = re.compile(r"^ℹ tests \d+(?:\nℹ \w+ [\d.]+)+$", re.M)
-_SPEC_TEST = re.compile(r"^( *)([✔✖﹣▶⚠]) (.+?) \([\d.]+ms\)( # .*)?$", re.M)
-_SPEC_FAILURE = re.compile(r"^(?:test at .+\n)?✖ (.+?) \([\d.]+ms\)$", re.M)
+_SPEC_COUNTS = lazy_regex(r"^ℹ tests \d+(?:\nℹ \w+ [\d.]+)+$", re.M)
+_SPEC_TEST = lazy_regex(r"^( *)([✔✖﹣▶⚠]) (.+?) \([\d.]+ms\)( # .*)?$", re.M)
+_SPEC_FAILURE = lazy_regex(r"^(?:test at .+\n)?✖ (.+?) \([\d.]+ms\)$", re.M)
 # node gives a file's name in the place of its tests if its process fails.
-_SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
-_CRASH = re.compile(r"^(?:# )?(\w*Error\b.*)", re.M)
+_SCRIPT = lazy_regex(r"\S+\.[cm]?[jt]sx?")
+_CRASH = lazy_regex(r"^(?:# )?(\w*Error\b.*)", re.M)
 _MOST_PRINTED = 4000
 
 

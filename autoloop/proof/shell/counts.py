@@ -6,8 +6,9 @@ the score, but a crash is. `pipefail` gives one exit code for them all, so each 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.shell.tree import Body, Pipeline, ShellCommand
 from autoloop.proof.shell.dialects import Shell
 from autoloop.proof.shell.failure_handling import programs_in

@@ -6,9 +6,9 @@ import os
 import re
 import shutil
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.shell.parser import parse
 from autoloop.core.shell.tree import Script, ShellError, commands
 from autoloop.core.text import unix_lines
@@ -17,7 +17,7 @@ _BASH_BUILTINS = {
     *("source", "shopt", "declare", "typeset", "let", "mapfile", "readarray", "pushd", "popd"),
 }
 # cmd.exe's own conditions, such as `if exist x` and `if a == b`, which run nothing.
-_CMD_IF = re.compile(
+_CMD_IF = lazy_regex(
     r"(?:^|(?<=[&|(]))\s*@?if (?:/i )?(?:not )?(?:(?:exist|defined|errorlevel) +(?:\"[^\"]*\"|\S+)"
     r"|\S+ *(?:==| (?:equ|neq|lss|leq|gtr|geq) ) *\S+)",
     re.I,
@@ -25,7 +25,7 @@ _CMD_IF = re.compile(
 
 
 # What bash spells in another way: a quoted string, an escape, a single `&`, and its own signs.
-_CMD_SPELLINGS = re.compile(r""""[^"]*"?|\^.|(?<![&<>])&(?!&)|(?<!\S)@|['`$#;]""")
+_CMD_SPELLINGS = lazy_regex(r""""[^"]*"?|\^.|(?<![&<>])&(?!&)|(?<!\S)@|['`$#;]""")
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ fails the whole pipe, which reads as "not found" whatever the search saw.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.shell.tree import Body, Pipeline, ShellCommand
 from autoloop.proof.shell import failure_handling
 from autoloop.proof.shell.failure_handling import Reactions, programs_in

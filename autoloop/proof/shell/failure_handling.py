@@ -10,8 +10,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.shell.tree import Body, Pipeline, ShellCommand, Statement, commands, within
 from autoloop.proof.shell.programs import DECLARES, JUMPS, SEARCHES, SHOWS, Program
 
@@ -196,13 +197,13 @@ def _reshapes(program: Program, source: Program) -> bool:
 
 
 # A use of an exit code.
-_STATUS = re.compile(r"\$\{?(?:\?|PIPESTATUS)")
-_IS_NOT_ZERO = re.compile(r"(?:-ne|-gt|!=) 0\b")
-_ASKS_IF_FAILED = re.compile(rf"\$\? {_IS_NOT_ZERO.pattern}")
+_STATUS = lazy_regex(r"\$\{?(?:\?|PIPESTATUS)")
+_IS_NOT_ZERO = lazy_regex(r"(?:-ne|-gt|!=) 0\b")
+_ASKS_IF_FAILED = lazy_regex(rf"\$\? {_IS_NOT_ZERO.pattern}")
 
 
 # The name in `++n`, `n++`, `n=1`, `n+=1` or `n[0]=1`.
-_CHANGED_VARIABLE = re.compile(r"(?<=\+\+)\w+|\w+(?=(?:\[.*?\])? ?(?:\+?=|\+\+))")
+_CHANGED_VARIABLE = lazy_regex(r"(?<=\+\+)\w+|\w+(?=(?:\[.*?\])? ?(?:\+?=|\+\+))")
 
 
 class Reactions:
@@ -381,7 +382,7 @@ def _run_first(command: ShellCommand) -> Iterator[ShellCommand]:
                 yield from _run_first(pipeline.stages[0])
 
 
-_VARIABLE = re.compile(r"\$\{?(\w+|!)")
+_VARIABLE = lazy_regex(r"\$\{?(\w+|!)")
 
 
 class BackgroundCommands:

@@ -7,9 +7,9 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.shell.parser import parse
 from autoloop.core.shell.tree import Body, Script, ShellError, commands
 from autoloop.core.text import one_line
@@ -149,9 +149,9 @@ def _refuse_unsound(found: TraceResult, *, has_commands: bool) -> None:
 
 _SECONDS = 30
 # What a shell says of an expansion or an option that it does not know.
-_IS_UNKNOWN = re.compile(r"bad substitution|(?:invalid|illegal) (?:shell )?option", re.I)
+_IS_UNKNOWN = lazy_regex(r"bad substitution|(?:invalid|illegal) (?:shell )?option", re.I)
 # An expansion that runs nothing, and does not need its variable to be set.
-_PLAIN_EXPANSION = re.compile(r"\$\{[^$`()!?]*\}")
+_PLAIN_EXPANSION = lazy_regex(r"\$\{[^$`()!?]*\}")
 
 
 def _complaints(script: Script, path: str) -> Iterator[str]:

@@ -8,10 +8,10 @@ treated more strictly than it needs to be, and never less.
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.shell.parser import parse
 from autoloop.core.shell.tree import ShellCommand, Word, commands
 
@@ -76,31 +76,31 @@ _SERVERS = _starting_with(
 )
 
 
-SHELL = re.compile(r"(?:ba|da|z|k|a)?sh")
+SHELL = lazy_regex(r"(?:ba|da|z|k|a)?sh")
 # A program that runs the script that it is given.
-INTERPRETER = re.compile(
+INTERPRETER = lazy_regex(
     rf"python[\d.]*|py|node|tsx|ts-node|bun|deno|ruby|perl|php|{SHELL.pattern}|pwsh|powershell"
     r"|source|\."
 )
 # Words that come before the real program: variables, options, durations and launchers.
-_LEADING = re.compile(
+_LEADING = lazy_regex(
     r"\w+=.*|-.*|[\d.]+[smh]?|env|exec|time|timeout|nice|nohup|setsid|stdbuf|command|builtin|call"
     r"|uv|poetry|pipenv|pdm|hatch|pixi|conda|mamba|micromamba|bundle|npx|xvfb-run|run|cross-env",
     re.S,
 )
 # The options of those launchers that take a value.
-_LEADING_VALUE = re.compile(r"-[knpsu]|--(?:with[\w-]*|python|project|extra|group|env-file|name)")
+_LEADING_VALUE = lazy_regex(r"-[knpsu]|--(?:with[\w-]*|python|project|extra|group|env-file|name)")
 # After one of these, `test` or `fmt` is the project's task and not the system's program.
 _PROJECT_RUNNERS = {"uv", "poetry", "pipenv", "pdm", "hatch", "pixi", "bundle", "npx"}
 # The options of xargs that take a value.
-_XARGS_VALUE = re.compile(r"-[IndPLsa]")
+_XARGS_VALUE = lazy_regex(r"-[IndPLsa]")
 # Programs that run another command, each with the option after which that starts.
 _HANDS_ON = {("find", "-exec"), ("find", "-execdir"), ("cmd", "/c")}
 # They run a command where the check's own files are out of reach.
 _ELSEWHERE = {"docker", "podman", "docker-compose", "kubectl", "ssh", "sudo", "vagrant"}
 
 # A folder of installed programs, such as /usr/bin or node_modules/.bin.
-_INSTALLED = re.compile(r"(?:/.*|.*env|.*_modules)?/\.?s?bin")
+_INSTALLED = lazy_regex(r"(?:/.*|.*env|.*_modules)?/\.?s?bin")
 
 _PRINTS = {"echo", "printf", "true", ":"}
 DECLARES = {"export", "local", "declare", "typeset", "readonly"}
@@ -111,7 +111,7 @@ _SETS_UP = {
     *("", "cd", "pushd", "popd", "set", "shopt", "trap", "sleep", "read", "shift", "umask", "pwd"),
     *("date", "touch", "yes", "seq", "break", "continue", "wait"),
 }
-_LOADS_SETTINGS = re.compile(r"(?:source|\.) \S*(?:activate|\.env[\w.]*|/env)")
+_LOADS_SETTINGS = lazy_regex(r"(?:source|\.) \S*(?:activate|\.env[\w.]*|/env)")
 SEARCHES = {"grep", "egrep", "fgrep", "zgrep", "rg", "ag", "findstr"}
 # These answer a question with their exit code.
 _ASKS = {"[", "[[", "((", "test", "which", "type", "hash", "pgrep", "pidof", "lsof"}
@@ -128,21 +128,21 @@ _RESHAPES = {
 _JUDGES = {"diff", "cmp", "read", "mypy-baseline", "reviewdog", "ifne", *_ASKS}
 # What a suite is for. Only a suite that is known to be for the same is another attempt at it.
 _PURPOSES = {
-    "lint": re.compile(
+    "lint": lazy_regex(
         r"(?:^| )(?:ruff|mypy|flake8|[\w-]*lint|tsc|clippy|pyright|shellcheck|type-?check|vet)\b"
     ),
-    "tests": re.compile(
+    "tests": lazy_regex(
         r"(?:^|[ /]|run[-_]?)(?:--)?(?:py\.?test|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit"
         r"|ctest|bats|nextest|tests?|checks?|verify)(?:[:_ ]|\.\w+|$)"
     ),
-    "build": re.compile(r"(?:^| )build(?:[: ]|\.\w+|$)|^g?make(?: -j ?\d*| all)*$"),
+    "build": lazy_regex(r"(?:^| )build(?:[: ]|\.\w+|$)|^g?make(?: -j ?\d*| all)*$"),
 }
 # Programs whose first operand says what they run.
-_LAUNCHER = re.compile(rf"{INTERPRETER.pattern}|g?make|just|npm|yarn|pnpm|go|cargo|mvn|gradle")
+_LAUNCHER = lazy_regex(rf"{INTERPRETER.pattern}|g?make|just|npm|yarn|pnpm|go|cargo|mvn|gradle")
 # These git commands answer no by failing with no output.
-_GIT_QUESTION = re.compile(r"git (?:config|check-ignore|merge-base|show-ref|.*(?:--quiet| -q\b))")
-_BAD_NEWS = re.compile(r"fail|error|warn|not ok|panic", re.I)
-_ONLY_BAD_NEWS = re.compile(rf"\W*(?:{_BAD_NEWS.pattern})[^0]*", re.I)
+_GIT_QUESTION = lazy_regex(r"git (?:config|check-ignore|merge-base|show-ref|.*(?:--quiet| -q\b))")
+_BAD_NEWS = lazy_regex(r"fail|error|warn|not ok|panic", re.I)
+_ONLY_BAD_NEWS = lazy_regex(rf"\W*(?:{_BAD_NEWS.pattern})[^0]*", re.I)
 
 
 @dataclass

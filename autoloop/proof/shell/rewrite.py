@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.shell.tree import Pipeline, ShellCommand, Statement, Word
 from autoloop.core.text import one_line
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import PurePosixPath
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.shell.parser import DEEPEST, parse
 from autoloop.core.shell.tree import Body, ShellCommand, Word
 from autoloop.proof.shell.dialects import Shell, system_shell
@@ -15,13 +16,13 @@ from autoloop.proof.shell.programs import DECLARES, INTERPRETER, SHELL, Program
 # After one of these an interpreter runs no file of that name.
 _NO_SCRIPT = ("-m", "-c", "--eval", "--test", "test")
 # An interpreter's options whose next word is their value, and no script.
-_TAKES_VALUE = re.compile(r"-[WXr]|[-+][a-z]*o|--require|--import|-ExecutionPolicy")
+_TAKES_VALUE = lazy_regex(r"-[WXr]|[-+][a-z]*o|--require|--import|-ExecutionPolicy")
 # More values than this for one word, and it is left as it is written.
 _MOST_VALUES = 64
 _LONGEST_VALUE = 4096
 # `$name`, `${name}` or `${name:-default}`.
-_VARIABLE = re.compile(r"\$\{?(\w+)(?::?-(.*))?\}?")
-_CURRENT_FOLDER = re.compile(r"^(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`)(?:/|$)")
+_VARIABLE = lazy_regex(r"\$\{?(\w+)(?::?-(.*))?\}?")
+_CURRENT_FOLDER = lazy_regex(r"^(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`)(?:/|$)")
 
 
 @dataclass

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import re
 import shlex
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum, auto
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.shell.parser import DEEPEST, parse
 from autoloop.core.shell.tree import (
     Body,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
 
+from autoloop.core.lazy import dataclass
 from autoloop.report.morning import Facts, wording
 
 # More would be thinner than a pixel on a phone.

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import names, sentences_of
 from autoloop.report.morning import Facts, wording
 from autoloop.report.morning.escaping import Anonymous, MarkdownText, Room
@@ -33,7 +32,7 @@ _FOR_REVIEWER = {
     "additions": "The agent added to the plan",
 }
 _DONE = ("done", "committed")
-_LIST_MARK = re.compile(r"^\s*(?:[-*+•]|#+) +(?:\[[ xX]\] +)?|^\s*(?=\d+[.)] )")
+_LIST_MARK = lazy_regex(r"^\s*(?:[-*+•]|#+) +(?:\[[ xX]\] +)?|^\s*(?=\d+[.)] )")
 
 
 def text(report: MorningReport, anonymous: Anonymous) -> str:

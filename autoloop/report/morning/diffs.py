@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from pathlib import PurePosixPath
 
@@ -15,6 +15,7 @@ from pygments.token import Comment, Keyword, Name, Number, String, is_token_subt
 from pygments.util import ClassNotFound
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import clip, printable
 from autoloop.report.morning.file_changes import FileChanges, StoredFiles
 from autoloop.system.masking import masked
@@ -30,7 +31,7 @@ _LINE_LENGTH = 300
 _ROOM = 600_000
 _FILE_MARKUP = 200
 _LINE_MARKUP = 10
-_SECRET_FILE = re.compile(
+_SECRET_FILE = lazy_regex(
     r"(?:^|[/\\])(?:\.env(?:rc|[._-][^/]*)?|id_(?:rsa|dsa|ecdsa|ed25519)[^/]*|[._]netrc|kubeconfig"
     r"|\.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)|\.?credentials|auth\.json"
     r"|\.?(?:credentials|secrets?|service[-_]?account[^/]*|client_secret[^/]*)"
@@ -38,7 +39,7 @@ _SECRET_FILE = re.compile(
     r"|\.(?:env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate)(?:\.bak|\.backup|~)?$",
     re.I,
 )
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY")
+_PRIVATE_KEY = lazy_regex(r"-----BEGIN [A-Z ]*PRIVATE KEY")
 # The classes in the style sheet.
 _STYLES = ((Comment, "c"), (String, "s"), (Number, "n"), (Keyword, "k"), (Name.Function, "f"))
 _LINE_KINDS = {"+": "plus", "-": "minus", " ": "same"}

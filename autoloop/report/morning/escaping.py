@@ -4,31 +4,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import clip, one_line
 
 T = TypeVar("T")
 
-_CODE_SPAN = re.compile(r"(?<!`)(`{1,2})(?!`)([^\n]+?)(?<!`)\1(?!`)")
+_CODE_SPAN = lazy_regex(r"(?<!`)(`{1,2})(?!`)([^\n]+?)(?<!`)\1(?!`)")
 # A word, without the quotes, brackets and punctuation around it.
-_WORD = re.compile(r"""([^\s("'](?:\S*[^\s.,;:!?)"'])?)""")
+_WORD = lazy_regex(r"""([^\s("'](?:\S*[^\s.,;:!?)"'])?)""")
 # GitHub finds mentions, references and addresses after it has read any backslash, so only a code
 # span stops them.
-_ACTIVE = re.compile(r"[`@#$]|://|www\.|gh-\d|!\d|:[\w+-]|\b[0-9a-f]{7,40}\b", re.I)
+_ACTIVE = lazy_regex(r"[`@#$]|://|www\.|gh-\d|!\d|:[\w+-]|\b[0-9a-f]{7,40}\b", re.I)
 # What a backslash stops. An underscore between two letters is no markup.
-_MARKUP = re.compile(r"[\\*\[\]<&|~]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = lazy_regex(r"[\\*\[\]<&|~]|(?<![^\W_])_|_(?![^\W_])")
 # The place in a line's start at which a backslash keeps it from opening a list or a heading.
-_OPENS_A_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=>]))")
+_OPENS_A_BLOCK = lazy_regex(r"^(\d+(?=[.)](?: |$))|(?=[-+=>]))")
 # An absolute path, as its first folder or its drive, and the rest.
-_ABSOLUTE = re.compile(
+_ABSOLUTE = lazy_regex(
     r"(?:(?<![\w.~/:…*-])|(?<=file://))(/[\w.-]+|[A-Za-z]:)((?:[/\\]+[\w.@+~-]+)+)"
 )
 # An id like this may well stand in a text as something else: it is tiny, a word or a number.
-_AMBIGUOUS_ID = re.compile(r".{1,4}|[A-Za-z-]{1,15}|[\d.]{1,9}")
+_AMBIGUOUS_ID = lazy_regex(r".{1,4}|[A-Za-z-]{1,15}|[\d.]{1,9}")
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from autoloop.core.evidence import Check, Result
 from autoloop.core.grounds import DoneAs
+from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
 from autoloop.core.text import one_line
 from autoloop.loop import headlines

@@ -6,12 +6,12 @@ import base64
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup, escape
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.message import Message
 from autoloop.core.text import clip, digest, one_line, printable
 from autoloop.loop.database import Database

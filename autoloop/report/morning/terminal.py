@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import click
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import clip, one_line, printable
 from autoloop.report.mode import Listing
 from autoloop.report.morning import Facts, wording

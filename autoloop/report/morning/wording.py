@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from autoloop.core.grounds import DoneAs
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import counted, names, one_line
 from autoloop.core.values import spell_seconds
 from autoloop.loop.rules.endings import MOST_NAMED
@@ -48,8 +47,8 @@ _SAVED_WORK = {
     "set-aside": "Its work is saved, and the agent goes on from there.",
     "dropped": "Its work is saved, and taken out of the files.",
 }
-_BOLD = re.compile(r"(?<!\S)\*\*(\w[^*\n]*(?<!\s))\*\*(?!\w)")
-_EDIT_ID = re.compile(r" \(edit [0-9a-f]{6}\)")
+_BOLD = lazy_regex(r"(?<!\S)\*\*(\w[^*\n]*(?<!\s))\*\*(?!\w)")
+_EDIT_ID = lazy_regex(r" \(edit [0-9a-f]{6}\)")
 
 
 @dataclass(frozen=True)

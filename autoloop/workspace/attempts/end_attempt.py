@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 from autoloop.core import commit_message
 from autoloop.core.attempt import Closed, Closing, Objection, Position, Stretch
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import names
 from autoloop.system.command import CommandOptions
 from autoloop.workspace import ignored_files, project

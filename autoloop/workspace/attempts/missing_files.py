@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from autoloop.core import writing_calls
 from autoloop.core.attempt import Closed, Closing, Objection
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import names
 from autoloop.workspace import ignored_files
 from autoloop.workspace.attempts import ownership, tool_calls
@@ -33,7 +34,7 @@ TOO_LARGE = "too large for a checkpoint, unreadable, or a copy of an ignored fil
 NESTED = "in a submodule or another repository, and not committed there"
 
 _MOST_FILES_READ = 200
-_WORD = re.compile(rb"\w{3,}")
+_WORD = lazy_regex(rb"\w{3,}")
 
 
 @dataclass

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import NamedTuple
 
 from autoloop.core import writing_calls
 from autoloop.core.attempt import Attempt, During, Position, Stretch
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.turn import Call
 from autoloop.workspace.attempts import position, tool_calls
 from autoloop.workspace.checkpoints import compare, held_files
@@ -32,7 +33,7 @@ from autoloop.workspace.commits.versions import (
 from autoloop.workspace.git import Version
 
 # A call with one of these words may give an earlier commit a new id.
-_REWRITES_COMMITS = re.compile(r"--amend|\b(rebase|pull|cherry-pick)\b")
+_REWRITES_COMMITS = lazy_regex(r"--amend|\b(rebase|pull|cherry-pick)\b")
 
 
 class Staging(NamedTuple):

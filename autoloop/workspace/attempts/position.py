@@ -6,10 +6,11 @@ import os
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from autoloop.core.attempt import Position, Taken
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 from autoloop.workspace import git, ignored_files, project
 from autoloop.workspace.checkpoints import take

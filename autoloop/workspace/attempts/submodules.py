@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from autoloop.core.attempt import Attempt, During, Position
+from autoloop.core.lazy import dataclass
 from autoloop.workspace import git, project
 from autoloop.workspace.attempts import position
 from autoloop.workspace.checkpoints import take

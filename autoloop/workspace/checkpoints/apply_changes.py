@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from autoloop.core.lazy import dataclass
 from autoloop.workspace.checkpoints import restore, take
 from autoloop.workspace.checkpoints.store import Point, Store
 from autoloop.workspace.commits.versions import ABSENT, ConflictError, Objects, Span, Step, steps_of

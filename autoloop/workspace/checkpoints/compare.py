@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.workspace.checkpoints.store import Point, Store
 
 # The kinds of file, which git calls modes.
@@ -19,7 +19,7 @@ LINK = "120000"
 SUBMODULE = "160000"
 
 # A line that names two trees. git repeats it ahead of their differences.
-_PAIR_OF_TREES = re.compile(r"[0-9a-f]{40} [0-9a-f]{40}\n")
+_PAIR_OF_TREES = lazy_regex(r"[0-9a-f]{40} [0-9a-f]{40}\n")
 
 
 @dataclass(frozen=True)

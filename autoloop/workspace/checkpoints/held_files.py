@@ -8,10 +8,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from autoloop.core.lazy import dataclass
 from autoloop.workspace import git, project
 from autoloop.workspace.checkpoints.compare import LINK, NO_FILE, PLAIN, Difference
 from autoloop.workspace.checkpoints.store import Point, Store

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from autoloop.core.lazy import dataclass
 from autoloop.workspace.checkpoints import held_files
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits.versions import ABSENT, ConflictError, Objects, Span, Step, steps_of

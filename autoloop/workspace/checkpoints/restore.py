@@ -7,11 +7,12 @@ import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 from autoloop.system.retry import while_refused
 from autoloop.workspace.checkpoints import compare, held_files, project_files, take

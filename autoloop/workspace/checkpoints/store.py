@@ -8,11 +8,12 @@ import secrets
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import digest
 from autoloop.system.retry import while_refused
 from autoloop.workspace import git

@@ -11,11 +11,12 @@ import secrets
 import shutil
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from autoloop.core.attempt import Taken
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 from autoloop.workspace import env_files, git, project
 from autoloop.workspace.checkpoints import disk_quota, held_files, project_files

@@ -14,11 +14,12 @@ import json
 import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
 from autoloop.core import commit_message
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line, printable, tail
 from autoloop.system import command
 from autoloop.system.command import CalledOffError, CommandOptions, Exit

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 from autoloop.system.command import CommandOptions, Exit
 from autoloop.workspace import git, project

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits import indexes
 from autoloop.workspace.commits.repository import Held, Repository, held_versions

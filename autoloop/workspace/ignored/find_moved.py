@@ -13,9 +13,10 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
+from autoloop.core.lazy import dataclass
 from autoloop.workspace.checkpoints.project_files import MOST_FILE_BYTES, Files
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.ignored import ledger, scan

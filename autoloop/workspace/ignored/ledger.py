@@ -10,10 +10,11 @@ import os
 import stat
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from pathlib import Path
 
+from autoloop.core.lazy import dataclass
 from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.ignored import scan

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 import stat
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.workspace.checkpoints import project_files
 from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Point, Store
@@ -25,7 +25,7 @@ from autoloop.workspace.ignored.ledger import (
 from autoloop.workspace.paths import parent_of, way_to
 
 # SQLite makes and deletes these by itself. An old one beside a newer database would corrupt it.
-_COMPANION = re.compile(r"-(wal|shm|journal)$")
+_COMPANION = lazy_regex(r"-(wal|shm|journal)$")
 
 
 @dataclass(frozen=True)

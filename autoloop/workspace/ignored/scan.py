@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import deque
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 from pathlib import Path
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints import project_files
 from autoloop.workspace.checkpoints.store import Store
@@ -18,7 +18,7 @@ from autoloop.workspace.checkpoints.store import Store
 MOST_NAMES = 2000
 # This list only saves time and space. What is on it is still never committed or deleted, and what
 # is not on it is looked at and saved like any other file.
-_GENERATED = re.compile(
+_GENERATED = lazy_regex(
     r"(^|/)(node_modules|bower_components|site-packages|\.?venv|vendor|Pods|\.yarn|\.pnpm-store"
     r"|dist|build|_build|target|obj|htmlcov|coverage|[^/]*\.egg-info|\.next|\.nuxt|\.svelte-kit"
     r"|__pycache__|\.?cache|\.\w+[_-]cache|\.hypothesis|\.tox|\.nox|\.turbo|\.gradle|\.dart_tool)/"

@@ -1,0 +1,85 @@
+"""Dataclasses and regular expressions that are compiled at their first use."""
+
+import dataclasses
+import gc
+import importlib
+import pkgutil
+import re
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+from unittest.mock import patch
+
+import pytest
+
+import autoloop
+from autoloop.core.lazy import _PendingFields, _PendingRegex, dataclass, lazy_regex
+
+
+def unused_class():
+    @dataclass(frozen=True)
+    class Point:
+        x: int
+        tags: list = dataclasses.field(default_factory=list)
+
+    return Point
+
+
+def test_a_class_that_is_not_used_is_not_compiled():
+    assert "__init__" not in vars(unused_class())
+
+
+def test_the_first_instance_has_its_defaults():
+    assert vars(unused_class()(1)) == {"x": 1, "tags": []}
+
+
+def test_the_first_instance_is_frozen():
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        unused_class()(1).x = 2
+
+
+def test_a_class_has_fields_before_it_has_an_instance():
+    assert [field.name for field in dataclasses.fields(unused_class())] == ["x", "tags"]
+
+
+def test_a_subclass_has_the_fields_of_a_base_that_was_never_used():
+    @dataclass(frozen=True)
+    class Named(unused_class()):
+        name: str = "origin"
+
+    assert vars(Named(0)) == {"x": 0, "tags": [], "name": "origin"}
+
+
+def test_threads_may_use_a_class_for_the_first_time_at_once():
+    point = unused_class()
+    start = Barrier(8)
+
+    def make(number):
+        start.wait()
+        return point(number).x
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(make, range(8))) == list(range(8))
+
+
+def test_an_expression_is_compiled_only_when_it_is_used():
+    with patch("re.compile") as compile_it:
+        lazy_regex("a+")
+    assert not compile_it.called
+
+
+def test_an_expression_keeps_its_flags():
+    assert lazy_regex("a+", re.I).findall("aA b A") == ["aA", "A"]
+
+
+def test_every_expression_and_dataclass_of_the_package_compiles():
+    """A mistake in one that is seldom used would otherwise first show in the middle of a night."""
+    for module in pkgutil.walk_packages(autoloop.__path__, "autoloop."):
+        if not module.name.endswith(".__main__"):
+            importlib.import_module(module.name)
+    pending = [one for one in gc.get_objects() if type(one) in (_PendingFields, _PendingRegex)]
+    assert len(pending) > 100
+    for one in pending:
+        if isinstance(one, _PendingFields):
+            one.make()
+        else:
+            assert one.groups >= 0
