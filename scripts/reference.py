@@ -15,58 +15,80 @@ from autoloop.loop.state.phases import CHANGES
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 ARCHITECTURE = PAGE.with_name("architecture.md")
-_HEAD = """\
+_PAGE = """\
 # Reference
 
 <!-- Written by: python3 scripts/dev.py docs -->
 
 ## Slash commands
 
-[Commands](commands.md) explains them.
-
 ```text
-{commands}
+{slash_commands}
 ```
 
 ## Flags
 
-Each works with `/auto-loop`, `set` and `autoloop run`, and in a [config file](settings.md).
+Each works with `/auto-loop`, `set` and `autoloop run`. The key is its name in the state file and
+the JSON.
 
-| Flag | State file key | Meaning | Default |
-|---|---|---|---|
+| Flag | Key | Meaning |
+|---|---|---|
 {flags}
 
 ## Terminal commands
+
+`autoloop help COMMAND` explains the options. `--session` and `--loop` choose among several loops.
+
+| `autoloop …` | What it does |
+|---|---|
+{terminal_commands}
 """
+
+
+def terminal_command(name: str) -> click.Command:
+    command = main.get_command(click.Context(main), name)
+    assert command, f"There is no command {name}"
+    return command
+
+
+def _row(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
 def _flag_row(setting: Setting) -> str:
     usages = [f"{flag} {setting.metavar}".strip() for flag in setting.flags]
     flags = ", ".join(f"`{usage}`" for usage in usages)
-    cells = (flags, f"`{setting.key}`", setting.help, setting.spell(setting.default))
-    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+    meaning = setting.help
+    default = setting.spell(setting.default)
+    if setting.metavar and default:  # a switch has no metavar, and is off unless it is given
+        meaning += f" Default: {default}."
+    return _row(flags, f"`{setting.key}`", meaning)
 
 
-def _command_section(verb: Verb) -> str:
-    """Returns a command's help, without the flags of a loop, which the table above it has."""
-    command = main.get_command(click.Context(main), verb)
-    assert command
-    own = [param for param in command.params if param.name not in OPTIONS]
-    shown = click.Command(verb, params=own, help=command.help, add_help_option=False)
-    context = click.Context(shown, info_name=f"autoloop {verb}", terminal_width=96)
-    section = f"\n### autoloop {verb}\n\n```text\n{shown.get_help(context)}\n```\n"
-    if len(own) < len(command.params):
-        section += "\nIt takes all the [flags](#flags) too.\n"
-    return section
+def _command_row(verb: Verb) -> str:
+    """Returns a command's row. It leaves out the flags of a loop, which the table above it has."""
+    command = terminal_command(verb)
+    context = click.Context(command)
+    loop_flags = {flag for setting in OPTIONS.values() for flag in setting.flags}
+    usage = [str(verb)]
+    options = []
+    for param in command.params:
+        usage += param.get_usage_pieces(context)
+        if isinstance(param, click.Option) and param.opts[0] not in loop_flags:
+            options.append(f"`{param.opts[0]}`")
+    summary = verb.spec.summary
+    if options:
+        summary += f" Takes {', '.join(options)}."
+    return _row(f"`{' '.join(usage)}`", summary)
 
 
 def page() -> str:
     """Returns the text of docs/reference.md."""
-    head = _HEAD.format(
-        commands="\n\n".join(command.help for command in bundle.slash_commands().values()),
+    return _PAGE.format(
+        slash_commands="\n\n".join(command.help for command in bundle.slash_commands().values()),
         flags="\n".join(_flag_row(FLAGS[flag]) for group in GROUPS.values() for flag in group),
+        terminal_commands="\n".join(_command_row(verb) for verb in Verb),
     )
-    return head + "".join(_command_section(verb) for verb in Verb)
 
 
 def with_diagram(text: str) -> str:

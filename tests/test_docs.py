@@ -27,12 +27,9 @@ def test_every_stop_and_wait_has_a_row():
 
 
 def test_every_stop_has_its_exit_code():
-    page = (REPOSITORY / "docs" / "commands.md").read_text(encoding="utf-8")
     for reason in Reason:
-        (row,) = (
-            line for line in page.splitlines() if line.startswith(f"| {EXIT_CODES[reason]} |")
-        )
-        assert f"`{reason}`" in row
+        (row,) = (row for row in rows("loop.md") if f"`{reason}`" in row[0])
+        assert row[1] == str(EXIT_CODES[reason]), reason
 
 
 def test_the_reference_is_what_the_code_gives():
@@ -86,14 +83,16 @@ def test_a_guide_opens_with_a_command_and_its_output(page):
     assert re.match(r"console\n\$ autoloop .+\n.", block)
 
 
-@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
-def test_a_guide_uses_only_commands_and_flags_that_exist(page):
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_uses_only_commands_and_flags_that_exist(page):
     text = page.read_text(encoding="utf-8")
-    known = reference.PAGE.read_text(encoding="utf-8")
     commands = re.findall(r"(?:^\$ |`)autoloop (\w+)([^`|\n]*)", text, re.M)
     for block in re.findall(r"```(?:sh|yaml)\n(.*?)```", text, re.S):
         commands += re.findall(r"^ *autoloop (\w+)([^|\n]*)", block, re.M)
-    assert commands
+    if page in GUIDES:
+        assert commands
     for name, arguments in commands:
-        assert f"### autoloop {name}\n" in known
-        assert set(re.findall(r"--[\w-]+", arguments)) <= set(re.findall(r"--[\w-]+", known))
+        command = reference.terminal_command(name)
+        known = {flag for param in command.params for flag in param.opts}
+        unquoted = re.sub(r'"[^"]*"', "", arguments)
+        assert set(re.findall(r"--[\w-]+", unquoted)) <= {*known, "--help"}, name
