@@ -14,9 +14,9 @@ from autoloop.proof.claim_guard import ClaimGuard
 from autoloop.proof.output import with_only_new_failures
 from autoloop.proof.output_files import OutputFiles
 from autoloop.proof.pins import Pins
+from autoloop.proof.stored_results import result_of
 from autoloop.system import command
 from autoloop.system.command import CommandOptions
-from autoloop.system.masking import masked
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class CheckRun:
         )
 
     def _excuse_for(self, result: Result) -> Result | None:
-        return next((one for one in self.excuses if one.check == masked(result.check)), None)
+        return result_of(result.check, self.excuses)
 
     def _for_record(self, evidence: Evidence) -> Evidence:
         """Puts the whole output away, and keeps what the agent is to be told."""

@@ -13,8 +13,8 @@ from autoloop.core.evidence import Result
 from autoloop.core.lazy import dataclass
 from autoloop.core.text import digest
 from autoloop.proof import checks
+from autoloop.proof.stored_results import result_of
 from autoloop.system.command import CommandOptions
-from autoloop.system.masking import masked
 from autoloop.workspace.byproducts import work_among
 from autoloop.workspace.checkpoints import compare, held_files
 from autoloop.workspace.checkpoints.held_files import File
@@ -45,8 +45,8 @@ class Reruns:
             return False
 
     def _holds(self, result: Result) -> bool:
-        proved = (one for one in self.closing.excused if one.check == masked(result.check))
-        return not result.failure or result.is_excused_by(next(proved, None))
+        proved = result_of(result.check, self.closing.excused)
+        return not result.failure or result.is_excused_by(proved)
 
     def written_in(self, stretch: Stretch) -> Collection[str]:
         """Returns the files of which the checks make the same in a copy from before the stretch.

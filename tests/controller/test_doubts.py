@@ -137,6 +137,16 @@ def test_behaviour_that_changes_on_purpose_is_done_and_listed_for_review(chat, a
         assert "test_square" in autoloop(command).replace("\\", "")
 
 
+def test_a_check_with_a_secret_in_it_is_known_to_have_passed_at_the_start(chat, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "tok-4f9a7c21e8b3")
+    check = f'--check "KEY=tok-4f9a7c21e8b3 {shlex.quote(sys.executable)} -B -m unittest"'
+    start(chat, check, source=RIGHT, task="Make it the half perimeter")
+    chat.write("shapes.py", WRONG)
+    chat.write("test_shapes.py", EDITED)
+    chat.finish(DONE)
+    assert chat.loop.reason == "done"
+
+
 def test_a_test_that_the_person_corrects_in_a_pause_is_not_held_against_the_agent(chat):
     start(chat)
     chat.commands.pause(chat.state.id)

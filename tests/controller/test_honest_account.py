@@ -204,6 +204,17 @@ def test_a_secret_in_a_typed_command_is_used_and_not_shown(chat, monkeypatch, au
     assert secret not in str([chat.sent, [autoloop(*line.split()) for line in commands]])
 
 
+def test_the_report_has_the_failure_of_a_check_with_a_secret(chat, monkeypatch, autoloop):
+    monkeypatch.setenv("MY_TOKEN", "tok-4f9a7c21e8b3")
+    chat.start("--debounce 0 --check 'test ! -f broken -a -n tok-4f9a7c21e8b3' Fix it")
+    chat.write("broken", "")
+    chat.reply(DONE)
+    chat.command("cancel")
+    report = json.loads(autoloop("report", "--json"))
+    assert report["proof"]["checks"][0]["passed"] is False
+    assert "[$MY_TOKEN]: exit 1" in str(report["needs"])
+
+
 def test_a_project_whose_path_is_not_utf8_is_refused_with_the_cause(tmp_path):
     folder = tmp_path / "caf\udce9"
     folder.mkdir()

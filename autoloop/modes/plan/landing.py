@@ -14,6 +14,7 @@ from autoloop.modes.plan import plan_file, reading
 from autoloop.modes.plan.closing import CloseTask
 from autoloop.proof import checks
 from autoloop.proof.output import with_only_new_failures
+from autoloop.proof.stored_results import result_of
 from autoloop.system.command import CommandOptions
 from autoloop.workspace import plan_branch, project
 from autoloop.workspace.attempts.ownership import changed_paths
@@ -119,12 +120,11 @@ class LandJob(CloseTask):
         if conflicts:
             return self._refuse(moved, f"Its changes conflict with theirs in: {names(conflicts)}")
         results = self._results(options)
-        earlier = {result.check: result for result in baseline}
-        failed = [
-            with_only_new_failures(result, earlier.get(result.check))
-            for result in results
-            if result.failure and not result.is_excused_by(earlier.get(result.check))
-        ]
+        failed = []
+        for result in results:
+            earlier = result_of(result.check, baseline)
+            if result.failure and not result.is_excused_by(earlier):
+                failed.append(with_only_new_failures(result, earlier))
         if failed:
             room = _EXCERPTS_LENGTH // len(failed)
             said = "\n".join(

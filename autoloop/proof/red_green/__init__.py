@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autoloop.core.evidence import Check, RedToGreen, Result
+from autoloop.core.evidence import RedToGreen, Result
 from autoloop.core.lazy import dataclass
 from autoloop.core.text import one_line
 from autoloop.proof.red_green.mended import mended
 from autoloop.proof.red_green.new_tests import NewTests
 from autoloop.proof.red_green.sorted_edits import SortedEdits
 from autoloop.proof.replay.verdict import Claim, RunInCopy
+from autoloop.proof.stored_results import result_of
 from autoloop.system.masking import masked
 
 _MOST_NAMES = 20
@@ -35,9 +36,6 @@ class CheckResults:
     has_accepted: bool = False
     # False if the tests that ran at the start are not those that now count as the originals.
     is_comparable: bool = True
-
-    def before(self, check: Check) -> Result | None:
-        return next((result for result in self.baseline if result.check == masked(check)), None)
 
 
 def find(claim: Claim, results: CheckResults, run: RunInCopy) -> RedToGreen:
@@ -63,7 +61,7 @@ def find_without_a_copy(claim: Claim, results: CheckResults) -> RedToGreen:
 def _mended(work: SortedEdits, results: CheckResults) -> tuple[str, ...]:
     names = []
     for now in results.now:
-        before = results.before(now.check)
+        before = result_of(now.check, results.baseline)
         replayed = next((one for one in results.replayed if one.check == now.check), None)
         if before and results.is_comparable:
             names += mended(work, before, now, replayed)
@@ -74,7 +72,7 @@ def _new_tests(work: SortedEdits, results: CheckResults, run: RunInCopy) -> RedT
     """Returns what the first check shows that shows anything, or else why none does."""
     outcomes = []
     for now in filter(work.could_run_changed_tests, results.now):
-        before = results.before(now.check)
+        before = result_of(now.check, results.baseline)
         if results.has_accepted and (not before or before.failure):
             outcomes.append(RedToGreen(remark=ACCEPTED))
             continue

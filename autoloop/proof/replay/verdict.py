@@ -28,6 +28,7 @@ from autoloop.proof.replay.check_inputs import CheckInputs
 from autoloop.proof.replay.edits import Edits, ProjectAtStart
 from autoloop.proof.replay.file_edit import FileEdit, FileUse
 from autoloop.proof.replay.scratch import Layer
+from autoloop.proof.stored_results import result_of
 from autoloop.system.command import CommandOptions
 from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
@@ -117,7 +118,6 @@ def weigh_with(claim: Claim, run: RunInCopy) -> ReplayVerdict:
         return ReplayVerdict()
     ignored = edits.start.ignored_settings(claim.now, (check.folder for check in claim.checks))
     every = [*edits.all, *(edit for edit in ignored if edit.path not in claim.stakes)]
-    baseline = {result.check: result for result in claim.baseline}
     excused = {result.check: result for result in claim.excused}
     source = TestedSource(edits, claim.task)
     verdicts = []
@@ -126,7 +126,7 @@ def weigh_with(claim: Claim, run: RunInCopy) -> ReplayVerdict:
         if not all(edit.is_addition for edit in own):
             present = excused.get(check, Result(check))
             replay = _Replay(present, edits=own, inputs=inputs, source=source, run=run)
-            verdicts.append(replay.weigh(baseline.get(check)))
+            verdicts.append(replay.weigh(result_of(check, claim.baseline)))
     findings = _distinct(finding for verdict in verdicts for finding in verdict.findings)
     refused = {finding.key for finding in findings}
     reviews = _distinct(

@@ -102,6 +102,7 @@ def gather(state: LoopState, database: Database, now: float, spell: Spell) -> Mo
 def _proof(state: LoopState, part: MorningPart) -> Facts:
     proof = state.proof
     results = {result.check: result for result in proof.results}
+    checks = masked(state.terms.lock["checks"])  # as they are in the results
     checks_ran = None
     if proof.checked:
         checks_ran = {
@@ -115,7 +116,7 @@ def _proof(state: LoopState, part: MorningPart) -> Facts:
     return {
         "restsOn": _rests_on(state, part),
         **grounds_json(state.ending.grounds),
-        "checks": [_check(check, results.get(check)) for check in state.terms.lock["checks"]],
+        "checks": [_check(check, results.get(check)) for check in checks],
         "checksRan": checks_ran,
         "judge": judge,
     }

@@ -21,6 +21,7 @@ from autoloop.report.actions import MOST_ACTIONS, Action, Spell, typed_paths
 from autoloop.report.mode import Link, MorningPart, Need, TaskNow
 from autoloop.report.morning import Facts
 from autoloop.report.morning.file_changes import FileChanges
+from autoloop.system.masking import masked
 from autoloop.workspace import leftovers
 from autoloop.workspace.byproducts import CACHE
 
@@ -229,7 +230,7 @@ def _way_to_read_all(state: LoopState, changes: FileChanges) -> list[Action]:
 
 
 def _failing_checks(state: LoopState) -> Iterator[Need]:
-    checks = state.terms.lock["checks"]
+    checks = masked(state.terms.lock["checks"])  # as they are in the results
     items = []
     for result in state.proof.results:
         if result.failure and result.check in checks:
