@@ -7,6 +7,11 @@ each row a repository, a commit, its kind, and `yes` if its tests fail on the so
 loop starts at the commit's parent, and the commit's message is its task.
 
 The --prepare command builds what git ignores. It runs before the loop, and after the change.
+
+The published figures are from humanize, pflag, ufo and strsim, and at the first try from ufo,
+commander, fastify, more-itertools, strsim and shlex. For commander, fastify and more-itertools only
+the tests near each change ran. pflag ran with `-vet=off`, since one commit fails a newer vet.
+humanize's translations were built by --prepare: if the check builds them, one commit is missed.
 """
 
 from __future__ import annotations

@@ -3,6 +3,9 @@
 A model whose subscription is at the quota counts as out of reach until the reset, just as one that
 has met a rate limit does, so `fallbacks` decides what follows. That is worked out anew from the
 readings each time, and so a change of the quota takes effect in the middle of a wait.
+
+All models on one login share its allowance. What the judge or the reviewer uses of another
+subscription is not seen.
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 The files are named like spare copies of the loop's state file. So git, the checkpoints and the
 scratch copy leave them out, and nothing takes one for a state file.
+
+Gemini CLI's file tool refuses ignored files, so there the agent needs a shell command to read one.
 """
 
 from __future__ import annotations

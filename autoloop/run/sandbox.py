@@ -1,4 +1,12 @@
-"""Sets up `--sandbox` for a run: decides the rules, proves that they hold, and clears up after."""
+"""Sets up `--sandbox` for a run: decides the rules, proves that they hold, and clears up after.
+
+What it does not guard:
+- On Linux, a setting that is missing or is a link, and one that the person replaces during a run,
+  as `git config` does, until the host starts again.
+- A setting with uncommitted edits, from commit hooks, since pre-commit has to write it.
+- Files in a host's folder that are not its known settings, such as Copilot CLI's config.json.
+- On macOS, /tmp and /var/folders, which are shared.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""All the processes that one `autoloop run` has started, wherever they have gone since."""
+"""All the processes that one `autoloop run` has started, wherever they have gone since.
+
+A process is the run's if it has the run's mark in its environment, was seen with a parent or in a
+session of the run's, or on Linux was handed over as an orphan. So a daemon that detaches between
+two looks and drops its environment is missed on macOS and Windows, and on Linux in a job. macOS
+hides the environment of Apple's own programs. After a kill of the run, only the mark is left. The
+case of macOS was tried only by imitating it on Linux, and that of Windows not at all.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Keeps the values of secret-looking variables out of text. Each becomes `[$NAME]`."""
+"""Keeps the values of secret-looking variables out of text. Each becomes `[$NAME]`.
+
+A short value that reads like words is masked only where it stands alone, and a cut-off piece that
+reads like words not at all. A task or command with a secret typed in it is stored as typed, so that
+it still works, and masked where it is shown or sent.
+"""
 
 from __future__ import annotations
 

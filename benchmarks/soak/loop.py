@@ -1,4 +1,7 @@
-"""A long loop in a session. Every turn must be accounted for, and every edit kept."""
+"""A long loop in a session. Every turn must be accounted for, and every edit kept.
+
+Only a turn that died with its host, or that a pause kept from being sent, may be missing.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""What the protocol leaves open, as each agent was seen to settle it."""
+"""What the protocol leaves open, as each agent was seen to settle it.
+
+No agent announces a compaction. One that does not show it gets the task with every continuation.
+Headers are not passed on, so a limit's reset is known only if the error's words give it. Qwen Code
+and OpenCode retry in silence, which only `--silence` bounds.
+"""
 
 from __future__ import annotations
 

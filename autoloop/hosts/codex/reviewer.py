@@ -1,4 +1,7 @@
-"""Has Codex review, with `codex exec` and with no session kept."""
+"""Has Codex review, with `codex exec` and with no session kept.
+
+It tells its usage only at the end, so a budget can't cut a review off before its last request.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Tells which of the agent's own runs of the tests, the build and the linter stand failed."""
+"""Tells which of the agent's own runs of the tests, the build and the linter stand failed.
+
+Subagents' runs are not seen. An old failure that has nothing to do with the task looks like any
+other, so the agent is asked once to say if that is the case.
+"""
 
 from __future__ import annotations
 

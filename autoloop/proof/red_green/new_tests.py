@@ -4,6 +4,11 @@ The first run is on the source as it was. The second depends on why the tests fa
 
 - For a reason other than a missing name: on the source as it is, to rule out the copy as the cause.
 - For a missing name, or a reason that can't be read: with the new functions emptied.
+
+After a run with emptied functions none is left to try the copy itself, so a test that fails for
+some difference of the copy other than a missing file would count. Where functions can't be emptied,
+a test counts only if it fails an assertion on the old source, and a change to comments alone is not
+recognised.
 """
 
 from __future__ import annotations

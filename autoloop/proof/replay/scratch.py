@@ -1,4 +1,9 @@
-"""Runs checks in a copy of the project, with another yardstick or another source."""
+"""Runs checks in a copy of the project, with another yardstick or another source.
+
+An edit inside an installed package gives no sign, so the packages are searched while the check
+runs. A failure counts only once that search has ended. A pass does not wait for it, so a very quick
+check may have passed on a package that was since edited in place.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Readies the loop's scratch copy for a reviewer, with the diff of the work that it is to read."""
+"""Readies the loop's scratch copy for a reviewer, with the diff of the work that it is to read.
+
+A permission rule that names the project by its whole path does not match the copy.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,8 @@
 
 A tool that finds something fails, and so does a search that finds nothing. Neither is a fault of
 the score, but a crash is. `pipefail` gives one exit code for them all, so each reports its own.
+
+A crash inside a script or `bash -c`, or in cmd.exe, goes unseen.
 """
 
 from __future__ import annotations

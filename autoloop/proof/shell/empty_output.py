@@ -2,6 +2,9 @@
 
 A tool that crashes before it prints has found nothing too. And under `pipefail` a failing tool
 fails the whole pipe, which reads as "not found" whatever the search saw.
+
+A crash still goes unseen if the tool has printed something first, in cmd.exe, and inside docker,
+ssh and the like.
 """
 
 from __future__ import annotations

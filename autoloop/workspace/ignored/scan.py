@@ -1,4 +1,8 @@
-"""Lists what git ignores, without walking installed packages, build output or caches."""
+"""Lists what git ignores, without walking installed packages, build output or caches.
+
+A folder that is not opened is followed as a whole, so a file that is moved out of one counts as
+new.
+"""
 
 from __future__ import annotations
 
