@@ -21,7 +21,7 @@ PURE_LIBRARIES = {
     *("__future__", "collections", "contextlib", "dataclasses", "datetime", "decimal"),
     *("difflib", "email.utils", "enum", "functools", "hashlib", "itertools", "json", "math"),
     *("bisect", "re", "shlex", "statistics", "typing", "urllib.parse", "zoneinfo", "markdown_it"),
-    *("textwrap", "threading", "tree_sitter", "tree_sitter_bash"),
+    *("operator", "textwrap", "threading", "tree_sitter", "tree_sitter_bash"),
 }
 IMPURE_CALLS = {"open", "print", "input", "now", "today", "utcnow", "__import__", "exec", "eval"}
 TREES = {

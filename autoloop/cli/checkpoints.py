@@ -24,7 +24,6 @@ from autoloop.core.errors import UsageError
 from autoloop.core.text import printable
 from autoloop.core.world import Worktree
 from autoloop.loop import checkpoints
-from autoloop.loop.commands.restore import dropped_by
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.report import changes, missing
@@ -76,6 +75,8 @@ def diff(iteration: str, stat: bool, task: str, loop: int | None) -> None:
 def restore(
     checkpoint: str, paths: tuple[str, ...], undo: bool, task: str, drop: str, loop: int | None
 ) -> None:
+    from autoloop.loop.commands.restore import dropped_by
+
     refuse_in_agent_shell("restore")
     given = [target for target in (checkpoint, undo, task, drop) if target]
     if len(given) != 1:

@@ -11,7 +11,6 @@ from autoloop.core.loop import Reason
 from autoloop.core.message import CommandRef, Offer
 from autoloop.core.text import printable
 from autoloop.hosts import catalog
-from autoloop.loop.commands import config
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
 from autoloop.system.masking import masked
@@ -98,6 +97,8 @@ def _host_option(state: LoopState | None = None) -> str:
     # A resume goes back to the loop's own host, and the record has the command of `--acp`.
     if state and state.owner.kind in ("acp", *(kind.name for kind in catalog.on_path())):
         return ""
+    from autoloop.loop.commands import config
+
     try:
         configured = config.host()
     except AutoloopError:  # `run` will say what is wrong with the file

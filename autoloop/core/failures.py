@@ -13,7 +13,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from enum import StrEnum
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import strings_in
@@ -346,6 +345,8 @@ def _zone(name: str | None) -> tzinfo | None:
         return None
     if name.upper() in ("UTC", "GMT"):
         return UTC
+    from zoneinfo import ZoneInfo
+
     try:
         if "/" not in name:  # most abbreviations are ambiguous
             name = _ZONES[re.sub("[SD]T$", "T", name)]

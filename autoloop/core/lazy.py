@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Callable
+from operator import attrgetter
 from threading import RLock
 from typing import Any, AnyStr, TypeVar, cast, dataclass_transform, overload
 
@@ -53,12 +54,40 @@ class _PendingFields:
     def make(self) -> None:
         with _making:
             if not self.is_made:
-                dataclasses.dataclass(self._cls, **self._options)
+                _make_dataclass(self._cls, **self._options)
                 self.is_made = True
 
     def __get__(self, _instance: object, _owner: type) -> object:
         self.make()
         return vars(self._cls)["__dataclass_fields__"]
+
+
+def _make_dataclass(
+    cls: Any, *, frozen: bool = False, eq: bool = True, kw_only: bool = False
+) -> None:
+    """`dataclasses` compiles each method anew for each class, so it is asked for few of them."""
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or it would work one out from the signature
+    dataclasses.dataclass(cls, frozen=frozen, kw_only=kw_only, eq=False, repr=False)
+    cls.__repr__ = _show
+    if not eq:
+        return
+    names = [field.name for field in dataclasses.fields(cls) if field.compare]
+    compared = attrgetter("__class__", *names)
+
+    def is_equal(self: object, other: object) -> object:
+        return compared(self) == compared(other) if type(self) is type(other) else NotImplemented
+
+    def hash_of(self: object) -> int:
+        return hash(compared(self))
+
+    cls.__eq__ = is_equal
+    cls.__hash__ = hash_of if frozen else None
+
+
+def _show(value: Any) -> str:
+    names = [field.name for field in dataclasses.fields(value) if field.repr]
+    parts = ", ".join(f"{name}={getattr(value, name)!r}" for name in names)
+    return f"{type(value).__qualname__}({parts})"
 
 
 def lazy_regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:

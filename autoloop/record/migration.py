@@ -12,8 +12,6 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
-import psutil
-
 from autoloop.core.attempt import During
 from autoloop.core.budget import Usage
 from autoloop.core.grounds import DoneAs
@@ -61,6 +59,8 @@ def owner(stored: Json) -> Json:
 
 def process(stored: Json) -> Json:
     """Schema 1 knew a process by when it started on the wall clock."""
+    import psutil
+
     with suppress(psutil.Error, ValueError):
         started = float(stored["started"])
         if math.isclose(psutil.Process(stored["pid"]).create_time(), started, rel_tol=0, abs_tol=5):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from autoloop.core.arguments import Control
 from autoloop.core.commands import Verb
@@ -10,7 +11,6 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.message import offer
 from autoloop.core.text import counted, iteration_name, lines_of, one_line
 from autoloop.loop import checkpoints
-from autoloop.loop.commands.restore import Restore
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
@@ -18,8 +18,11 @@ from autoloop.report.actions import typed_paths
 from autoloop.report.mode import report_of
 from autoloop.workspace.checkpoints import compare, take
 from autoloop.workspace.checkpoints.compare import Difference
-from autoloop.workspace.checkpoints.restore import Restored
 from autoloop.workspace.checkpoints.store import Store
+
+if TYPE_CHECKING:
+    from autoloop.loop.commands.restore import Restore
+    from autoloop.workspace.checkpoints.restore import Restored
 
 _MOST_NAMED = 40
 

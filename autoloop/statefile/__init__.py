@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autoloop.core.errors import StateFileError
 from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.loop import MAX_TASK_BYTES, Loop
 from autoloop.core.settings import OPTIONS, REVISION, SETTINGS
 from autoloop.statefile.body import COMPLETED, Body
-from autoloop.statefile.header import Header
 from autoloop.statefile.lines import Lines
+
+if TYPE_CHECKING:
+    from autoloop.statefile.header import Header
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 BLANK = "---\n---\n"
@@ -49,7 +51,7 @@ def decode(data: bytes) -> str:
 def parse(text: str, known: Loop | None = None) -> Parsed:
     """Reads the file of the `known` loop, or else one that somebody else wrote."""
     lines = Lines(text)
-    header = Header(lines)
+    header = _header_of(lines)
     body = Body(lines, header.body_start, known.task if known else "")
     if known:
         header.require(vars(known))
@@ -68,6 +70,12 @@ def parse(text: str, known: Loop | None = None) -> Parsed:
     return Parsed(loop, revision, {name: field.line + 1 for name, field in header.fields.items()})
 
 
+def _header_of(lines: Lines) -> Header:
+    from autoloop.statefile.header import Header  # a file that nobody has edited needs no YAML
+
+    return Header(lines)
+
+
 def _refuse_ralph_zero(header: Header) -> None:
     limit = header.fields.get("max_iterations")
     if limit and "_" in limit.key and limit.value == 0:
@@ -78,7 +86,7 @@ def _refuse_ralph_zero(header: Header) -> None:
 def render(text: str, text_task: str, loop: Loop, revision: int) -> str:
     """Returns `text`, whose task is `text_task`, with only the changes to show `loop`."""
     lines = Lines(text)
-    header = Header(lines)
+    header = _header_of(lines)
     for setting in SETTINGS:
         header.set(setting, getattr(loop, setting.field), setting.default)
     header.set(REVISION, revision, None)

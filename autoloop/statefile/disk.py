@@ -6,7 +6,6 @@ overwrite one is tried again together with the look that comes before it.
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import glob
 import os
@@ -16,6 +15,7 @@ import sys
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from autoloop.statefile import MAX_FILE_BYTES
@@ -23,7 +23,6 @@ from autoloop.system.retry import while_refused
 
 # Editors empty a file, or move it away, before they write it.
 SAVE_SECONDS = 1.0
-_SYSTEM = None if sys.platform == "win32" else ctypes.CDLL(None)
 # From the C headers. The second is RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
 _AT_FDCWD = -100
 _EXCHANGE = 2
@@ -119,11 +118,18 @@ def _exchange(path: Path, other: Path) -> bool:
     """Swaps two files, where the system can. A rename would destroy a save that just beat it."""
     first = bytes(path)
     second = bytes(other)
-    on_linux = getattr(_SYSTEM, "renameat2", None)
+    on_linux = getattr(_c_library(), "renameat2", None)
     if on_linux:
         return not on_linux(_AT_FDCWD, first, _AT_FDCWD, second, _EXCHANGE)
-    on_macos = getattr(_SYSTEM, "renamex_np", None)
+    on_macos = getattr(_c_library(), "renamex_np", None)
     return bool(on_macos and not on_macos(first, second, _EXCHANGE))
+
+
+@cache
+def _c_library() -> object:
+    import ctypes
+
+    return None if sys.platform == "win32" else ctypes.CDLL(None)
 
 
 def _settle(displaced: Path, expected: bytes | None, path: Path, ours: bytes | None) -> bool:

@@ -12,9 +12,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import field
 from pathlib import Path
-from typing import IO
-
-import psutil
+from typing import IO, TYPE_CHECKING
 
 from autoloop.core.lazy import dataclass
 from autoloop.system import clock, sandbox
@@ -26,6 +24,9 @@ from autoloop.system.process import (
     stop_all,
     tree_of,
 )
+
+if TYPE_CHECKING:
+    import psutil
 
 KEPT_BYTES = 256 * 1024
 # In the environment of all that a check starts, which finds even what has left its process tree.
@@ -136,6 +137,7 @@ def _end(family: list[psutil.Process], grace_seconds: float) -> None:
 
 def end_leftovers(mark: str, grace_seconds: float = 0) -> None:
     """Ends what the checks of a process that has since died are still running."""
+    import psutil
 
     def is_left_over(found: str) -> bool:
         runner = re.fullmatch(rf"{re.escape(mark)}:(\d{{1,9}}):\w+", found)

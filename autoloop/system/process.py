@@ -1,4 +1,7 @@
-"""Processes: telling one from a later one with the same number, and ending our own."""
+"""Processes: telling one from a later one with the same number, and ending our own.
+
+psutil is imported late, since a command that shows an ended loop asks about no process.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +13,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-import psutil
+from typing import TYPE_CHECKING, Any
 
 from autoloop.core.world import Process
+
+if TYPE_CHECKING:
+    import psutil
 
 _BOOT = Path("/proc/sys/kernel/random/boot_id")
 _STOP_SECONDS = 5
@@ -46,11 +50,15 @@ _HOST_SECRETS = (
 
 def process_of(pid: int) -> Process:
     """Returns what tells this process from any other, even a later one with its number."""
+    import psutil
+
     # psutil gives the start since boot only as part of a process's hash.
     return Process(pid, f"{_boot()}/{hash(psutil.Process(pid)):x}")
 
 
 def is_alive(process: Process) -> bool:
+    import psutil
+
     try:
         return runs(psutil.Process(process.pid)) and process == process_of(process.pid)
     except psutil.Error:
@@ -75,6 +83,8 @@ def stop_tree(pid: int) -> None:
 
 def tree_of(pid: int) -> list[psutil.Process]:
     """Returns a process and all its descendants, or [] if it has gone."""
+    import psutil
+
     family = []
     with suppress(psutil.Error):
         parent = psutil.Process(pid)
@@ -85,6 +95,8 @@ def tree_of(pid: int) -> list[psutil.Process]:
 
 def having(variable: str, fits: Callable[[str], bool]) -> list[psutil.Process]:
     """Returns the processes whose variable fits, which finds those that left their tree."""
+    import psutil
+
     found = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
@@ -96,6 +108,8 @@ def having(variable: str, fits: Callable[[str], bool]) -> list[psutil.Process]:
 
 def interrupt_all(family: list[psutil.Process], seconds: float) -> None:
     """Does what Ctrl-C would, and gives them this long to clean up before they are ended."""
+    import psutil
+
     for process in family:
         with suppress(psutil.Error, OSError):
             process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGINT))
@@ -114,6 +128,8 @@ def _left_after(family: list[psutil.Process], seconds: float) -> list[psutil.Pro
 
 def kill_all(family: list[psutil.Process]) -> None:
     """Ends the processes at once, with no time to clean up."""
+    import psutil
+
     for process in family:
         with suppress(psutil.Error):
             process.kill()
@@ -121,6 +137,8 @@ def kill_all(family: list[psutil.Process]) -> None:
 
 def stop_all(family: list[psutil.Process]) -> None:
     """Asks the processes to end, and kills those that have not after a while."""
+    import psutil
+
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for process in family:
             with suppress(psutil.Error):
@@ -129,6 +147,8 @@ def stop_all(family: list[psutil.Process]) -> None:
 
 
 def runs(process: psutil.Process) -> bool:
+    import psutil
+
     # In a container nothing may ever collect an orphan, so a zombie counts as gone.
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

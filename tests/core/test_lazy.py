@@ -37,6 +37,27 @@ def test_the_first_instance_is_frozen():
         unused_class()(1).x = 2
 
 
+@pytest.mark.parametrize("options", [{}, {"frozen": True}, {"frozen": True, "eq": False}])
+def test_instances_compare_hash_and_print_as_those_of_the_standard_library_do(options):
+    def behaviour(decorator):
+        @decorator(**options)
+        class Point:
+            x: int
+            note: str = dataclasses.field(default="", compare=False, repr=False)
+
+        class Other(Point):
+            pass
+
+        points = [Point(1), Point(1, "noted"), Point(2), Other(1)]
+        return {
+            "equal": [one == other for one in points for other in [*points, 1]],
+            "distinct": len(set(points)) if Point.__hash__ else None,
+            "printed": list(map(repr, points)),
+        }
+
+    assert behaviour(dataclass) == behaviour(dataclasses.dataclass)
+
+
 def test_a_class_has_fields_before_it_has_an_instance():
     assert [field.name for field in dataclasses.fields(unused_class())] == ["x", "tags"]
 

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from autoloop.core.errors import StateFileError
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.modes.plan.reading.written import TextEdit
 
 if TYPE_CHECKING:
     import yaml
 
 _DECODER = json.JSONDecoder()
-_BETWEEN = re.compile(r"[\s,:\ufeff]*")
-_LINE_END = re.compile(r"\r\n|\r|\n|\Z")
+_BETWEEN = lazy_regex(r"[\s,:\ufeff]*")
+_LINE_END = lazy_regex(r"\r\n|\r|\n|\Z")
 
 
 @dataclass

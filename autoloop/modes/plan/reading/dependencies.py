@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.modes.plan.reading.markdown_lines import MarkdownLine
 from autoloop.modes.plan.reading.written import WrittenTask
 
@@ -12,7 +13,7 @@ _MENTIONED_ID = r"(?:[A-Z]{1,8}-?)?\d+(?:\.\d+)*[a-zA-Z]?(?!\w)"
 _NAMED_TASK = rf"(?:(?i:tasks?)\s)?[#`]?{_MENTIONED_ID}`?"
 _ASIDE = r"(?:\s\([^()]{0,80}\))?"
 # Words such as "depends on" or "blocked by", a list of ids, and what ends the list.
-_MENTION = re.compile(
+_MENTION = lazy_regex(
     r"(?P<lead>(?i:\b(?:depends(?:[\s_-]?on)?|blocked[\s_-]by)|(?<=_)depends(?:\son)?"
     r"|(?:\b|(?<=_))(?:dependenc(?:y|ies)|deps|prerequisites?)(?=[*_]{0,2}:)|(?<=\()after))"
     rf"[*_]{{0,2}}:?[*_]{{0,2}}\s{{0,3}}\[?(?P<ids>{_NAMED_TASK}"
@@ -20,9 +21,9 @@ _MENTION = re.compile(
     r"(?P<stop>\s?(?:[)\]_*;|(–—]|[.,](?:\s|$)|$))?"
 )
 # In that list: an aside in brackets, or an id with the dash of a range before it.
-_ID_IN_LIST = re.compile(rf"\([^()]*\)|([-–]|through)?\s?(?:(?i:tasks?)\s)?[#`]?({_MENTIONED_ID})")
+_ID_IN_LIST = lazy_regex(rf"\([^()]*\)|([-–]|through)?\s?(?:(?i:tasks?)\s)?[#`]?({_MENTIONED_ID})")
 # The id just before a mention, as in "T006 depends on T004".
-_SUBJECT = re.compile(r"\b(T\d+[a-zA-Z]?)\W{0,3}$")
+_SUBJECT = lazy_regex(r"\b(T\d+[a-zA-Z]?)\W{0,3}$")
 
 
 def id_family(own_id: str) -> str:

@@ -10,9 +10,8 @@ import re
 from collections.abc import Iterator
 
 from autoloop.core.errors import StateFileError
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import names, one_line
-from autoloop.modes.plan.reading import data, markdown
-from autoloop.modes.plan.reading.data_nodes import parse_json, parse_yaml
 from autoloop.modes.plan.reading.plan import Plan, Task
 from autoloop.modes.plan.reading.written import (
     WrittenPlan,
@@ -36,13 +35,13 @@ _REWRITE = (
 # Stands between a task's id and its tag in a key, since each tag counts its tasks from 1.
 _IN_TAG = " in the tag "
 # How JSON starts, as opposed to markdown that opens with a link or a template's braces.
-_JSON = re.compile(r'\ufeff?\s*(?:(?://.*\n\s*)*(?:\{(?![{%])|\[\s*[{"])|\[\s*\]\s*$)')
-_FRONTMATTER = re.compile(r"\ufeff?---[ \t]*\n.*?\n(?=---[ \t]*$)", re.S | re.M)
+_JSON = lazy_regex(r'\ufeff?\s*(?:(?://.*\n\s*)*(?:\{(?![{%])|\[\s*[{"])|\[\s*\]\s*$)')
+_FRONTMATTER = lazy_regex(r"\ufeff?---[ \t]*\n.*?\n(?=---[ \t]*$)", re.S | re.M)
 # YAML has a key within an entry, and no line at the margin but a key, an entry or a comment.
-_INNER_KEY = re.compile(r"^[ \t-]+[a-z_]+:(?:\s|$)", re.M)
-_NOT_YAML = re.compile(r"^(?![\s#\ufeff]|---|(?:- +)?[\w\"'-]+:(?:\s|$)|- +\{|$)", re.M)
-_ENTRY = re.compile(r"^[ \t]*- +(?:title|name|id):", re.M)
-_BOX = re.compile(r"^[ \t]*[-*+] \[[ xX]\]", re.M)
+_INNER_KEY = lazy_regex(r"^[ \t-]+[a-z_]+:(?:\s|$)", re.M)
+_NOT_YAML = lazy_regex(r"^(?![\s#\ufeff]|---|(?:- +)?[\w\"'-]+:(?:\s|$)|- +\{|$)", re.M)
+_ENTRY = lazy_regex(r"^[ \t]*- +(?:title|name|id):", re.M)
+_BOX = lazy_regex(r"^[ \t]*[-*+] \[[ xX]\]", re.M)
 
 
 def read(text: str, tag: str = "") -> Plan:
@@ -142,6 +141,10 @@ def parse(text: str, tag: str = "") -> WrittenPlan:
 
 
 def _read_any_format(text: str, tag: str) -> WrittenPlan:
+    # These are imported late, since a plan's status needs no reader.
+    from autoloop.modes.plan.reading import data, markdown
+    from autoloop.modes.plan.reading.data_nodes import parse_json, parse_yaml
+
     if _JSON.match(text):
         return data.read(parse_json(text), tag)
     shape = text.replace("\r\n", " \n").replace("\r", "\n")  # each character keeps its place
@@ -158,6 +161,9 @@ def _read_any_format(text: str, tag: str) -> WrittenPlan:
 
 def _with_frontmatter(text: str, frontmatter: str) -> WrittenPlan:
     """Reads the tasks in the frontmatter, as Cursor has them, or else those in the markdown."""
+    from autoloop.modes.plan.reading import data, markdown
+    from autoloop.modes.plan.reading.data_nodes import parse_yaml
+
     try:
         written = data.read(parse_yaml(frontmatter), "", done_word="completed")
     except StateFileError:

@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import counted, names, one_line, trim_blank_lines, unix_lines
 from autoloop.modes.plan.reading import outline, words
 from autoloop.modes.plan.reading.dependencies import id_family, note_dependencies
@@ -28,19 +29,19 @@ from autoloop.modes.plan.reading.written import TextEdit, WrittenPlan, WrittenTa
 Block = list[MarkdownLine]
 
 # The id at the start of a task, perhaps in bold: "Task 3", T012, US-003, 2.1 or "3.".
-_LEADING_ID = re.compile(
+_LEADING_ID = lazy_regex(
     r"[*_`\[]{0,3}(?:(?i:task|step)\s+(\d+(?:\.\d+)*[a-zA-Z]?)"
     r"|(T\d+(?:\.\d+)*[a-zA-Z]?|[A-Z]{1,8}-\d+(?:\.\d+)*[a-zA-Z]?|\d+(?:\.\d+)+[a-zA-Z]?|\d+(?=[.):])))"
     r"[.):]?[*_`\]]{0,3}:?(?:\s+(?:[-–—]\s+)?|$)"
 )
-_PHASE = re.compile(r"\W*phase\b", re.I)
+_PHASE = lazy_regex(r"\W*phase\b", re.I)
 # The heading of one of spec-kit's phases that all later ones wait for.
-_BLOCKING = re.compile(
+_BLOCKING = lazy_regex(
     r"\W*phase\s+[\w.]+\W+(?:setup|foundation)|.*(?:\(blocking|blocks all|blocking prereq)", re.I
 )
 # A box with a mark in it that is not known here.
-_ODD_BOX = re.compile(rf"{BULLET}\s*\[.\]\s")
-_ELEMENT = re.compile(r"<(task|step|phase)[\s>]")
+_ODD_BOX = lazy_regex(rf"{BULLET}\s*\[.\]\s")
+_ELEMENT = lazy_regex(r"<(task|step|phase)[\s>]")
 _LONG_TEXT = 40
 _PHASE_LENGTH = 1000
 _MOST_NAMED = 8

@@ -7,33 +7,34 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from autoloop.core.errors import StateFileError
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.modes.plan.reading.words import TICKS
 from autoloop.modes.plan.reading.written import TextEdit
 
 BULLET = r"(?:[-*+•–—]|\d{1,9}[.)])"
-_LINE = re.compile(r"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
+_LINE = lazy_regex(r"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 # What comes along with a line that is pasted from a terminal or a web page.
-_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\u200b\ufeff]")
-_MARGIN = re.compile(rf"^(?:\s|{_UNSEEN.pattern})+")
-_ODD_SPACE = re.compile("[\xa0\u202f]")
-_ITEM = re.compile(rf"{BULLET}\s")
+_UNSEEN = lazy_regex(r"\x1b\[[\d;]*m|[\u200b\ufeff]")
+_MARGIN = lazy_regex(rf"^(?:\s|{_UNSEEN.pattern})+")
+_ODD_SPACE = lazy_regex("[\xa0\u202f]")
+_ITEM = lazy_regex(rf"{BULLET}\s")
 # A task's box. The groups are what stands between its brackets, and Kiro's star after it.
-_BOX = re.compile(
+_BOX = lazy_regex(
     rf"(?:{BULLET}\s*|(?=\[[ xX]\]\s))\[(\s?[{TICKS}~/>!?-]\ufe0f?\s?|\s{{0,2}})\](?![(\[:])"
     r"(\\?\*(?=\s))?\s*"
 )
-_HEADING = re.compile(r"(#{1,6})(?:\s+|$)")
+_HEADING = lazy_regex(r"(#{1,6})(?:\s+|$)")
 # A line that opens or closes a code block. The groups are the fence and its language.
-_FENCE = re.compile(rf"(?:{BULLET}\s+)?(`{{3,}}(?=[^`]*$)|~{{3,}})\s*(.*)")
-_COMMENT_OR_CODE = re.compile(r"`[^`]*`|<!--")
-_FRONTMATTER_KEY = re.compile(r"[\w-]+:")
+_FENCE = lazy_regex(rf"(?:{BULLET}\s+)?(`{{3,}}(?=[^`]*$)|~{{3,}})\s*(.*)")
+_COMMENT_OR_CODE = lazy_regex(r"`[^`]*`|<!--")
+_FRONTMATTER_KEY = lazy_regex(r"[\w-]+:")
 _NAME_LENGTH = 120
-_RULE = re.compile(r"([-*_])(?:\s*\1){2,}")
+_RULE = lazy_regex(r"([-*_])(?:\s*\1){2,}")
 # A line that names what follows it: it is in bold or a tag, or it ends with a colon.
-_LABEL = re.compile(r"\W{0,4}\*\*[^*]+\*\*.{0,30}|<[\w-]+>|.{1,60}[:：]\**")
+_LABEL = lazy_regex(r"\W{0,4}\*\*[^*]+\*\*.{0,30}|<[\w-]+>|.{1,60}[:：]\**")
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ import unicodedata
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from itertools import pairwise
 
+from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import one_line
 from autoloop.modes.plan.reading import words
 from autoloop.modes.plan.reading.markdown_lines import MarkdownLine, end_of_item, end_of_section
@@ -26,7 +26,7 @@ from autoloop.modes.plan.reading.written import TextEdit
 
 # The start of a numbered line, as in "Phase 2:", "Étape B", "第二阶段", "2단계" or "2.". A box or
 # symbols may come first.
-_NUMBERED = re.compile(
+_NUMBERED = lazy_regex(
     rf"(?:\[(?P<box>[ ~{TICKS}-])\]\s*)?[^\w\[]{{0,8}}\[?"
     r"(?:(?P<label>[^\W\d_]{1,20}?(?: [^\W\d_]{1,20}?)??)(?P<gap>[ #-]{0,2}))??"
     r"(?P<number>(?:(?<= )[A-Z]{1,4}-?)?\d{1,9}(?:[.–-][A-Z]?\d{1,9}){0,5}[a-zA-Z]?"
@@ -34,10 +34,10 @@ _NUMBERED = re.compile(
     r"(?P<unit> ?(?:阶段|階段|段階|步|周|단계|주차))?(?![0-9A-Za-z]|[-–.]\d|(?<=\d)\w)"
     r"[\ufe0f\u20e3*\]\s]*[:：.、)）–—·-]?[*\s]*"
 )
-_BULLET = re.compile(r"[-*+]\s+")
-_CELL = re.compile(r"(?:\\.|`[^`]{0,200}`(?!\w)|[^|\\])+")
-_DIVIDER = re.compile(r"(?=.*\|)(?=.*-)[|:\s-]+")
-_ID_CELL = re.compile(r"[*`#]*((?:\w{1,12}[ -])?\w{0,4}\d[\w.-]{0,8}|[A-Z])[*`]*")
+_BULLET = lazy_regex(r"[-*+]\s+")
+_CELL = lazy_regex(r"(?:\\.|`[^`]{0,200}`(?!\w)|[^|\\])+")
+_DIVIDER = lazy_regex(r"(?=.*\|)(?=.*-)[|:\s-]+")
+_ID_CELL = lazy_regex(r"[*`#]*((?:\w{1,12}[ -])?\w{0,4}\d[\w.-]{0,8}|[A-Z])[*`]*")
 # So many kinds of numbered line may stand within a bold line's block. It keeps reading linear.
 _MOST_INNER_LABELS = 3
 _ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")

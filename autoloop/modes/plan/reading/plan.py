@@ -8,9 +8,9 @@ holds anything up, since a person's "Bugs" says nothing about their "Docs".
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 from autoloop.core.attempt import TaskName
+from autoloop.core.lazy import dataclass
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 
+from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import one_line, unix_lines
 from autoloop.modes.plan.reading import words
 from autoloop.modes.plan.reading.markdown_lines import BULLET, MarkdownLine
@@ -16,25 +17,25 @@ from autoloop.modes.plan.reading.words import State
 from autoloop.modes.plan.reading.written import TextEdit, WrittenTask, edited, plain
 
 _DONE = rf"(?i:{words.DONE.pattern})"
-_TICK = re.compile(r"[✅✔✓☑]\ufe0f?\s*")
+_TICK = lazy_regex(r"[✅✔✓☑]\ufe0f?\s*")
 # What says at the end of a title that the task is done: a tick with any note, or a word that
 # brackets or a dash set apart. "Detect DONE", "Show ✅ icons" and "(complete rewrite)" do not.
 _NOTE = r"(?:[^a-zA-Z]{0,20}|(?:\s(?:by|in|on|via|[-–—])|[:,]|(?<![a-zA-Z]))\s[^)\]]{1,40})"
-_DONE_AT_END = re.compile(
+_DONE_AT_END = lazy_regex(
     rf"\s?(?:[-–—]\s)?[(\[]?(?:[✅✔✓☑](?:\W*{_DONE}|(?!\W*[a-z])).*|\[[xX]\])$"
     rf"|\s?(?:[(\[（【]\**{_DONE}{_NOTE}[)\]）】]|[-–—]\s\**{_DONE})[\W\d]{{0,20}}$"
 )
 # What may say the same, wherever it stands in a line.
-_LIKE_DONE = re.compile(rf"[✅✔✓☑]|\[[xX]\]|[(\[（【]\**{_DONE}")
-_SYMBOL = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
-_STRUCK = re.compile(r"~~")
+_LIKE_DONE = lazy_regex(rf"[✅✔✓☑]|\[[xX]\]|[(\[（【]\**{_DONE}")
+_SYMBOL = lazy_regex("[\u2600-\u27bf\U0001f300-\U0001faff]")
+_STRUCK = lazy_regex(r"~~")
 # A line such as `**Status:** in progress`. The group is the status.
-_STATUS = re.compile(
+_STATUS = lazy_regex(
     rf"(?:[-*>]\s)?\**(?!done)(?:{words.STATUS.pattern})\**\s?[:：][*\s]*(\S.*)", re.I
 )
 # The part of a status that a tick replaces.
-_STATUS_WORD = re.compile(r"\W{0,3}(?:(?:in|not|to|en|em|à|on)[ _-])?\w+\]?|\S+", re.I)
-_MARKER = re.compile(rf"(?:{BULLET}\s+)?")
+_STATUS_WORD = lazy_regex(r"\W{0,3}(?:(?:in|not|to|en|em|à|on)[ _-])?\w+\]?|\S+", re.I)
+_MARKER = lazy_regex(rf"(?:{BULLET}\s+)?")
 
 
 def section_tasks(text: str, items: list[RunItem], echoes: list[RunItem]) -> list[WrittenTask]:

@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from enum import Enum
 
+from autoloop.core.lazy import lazy_regex
+
 TICKS = "xX✓✔✅☑"
 
 
@@ -22,7 +24,7 @@ def _any_of(words: str) -> re.Pattern[str]:
     for word in words.replace("*", r"\w*").split():
         is_spaced = max(word) < "\u3000"
         (whole if is_spaced else within).append(word.replace("_", "[ _-]"))
-    return re.compile("|".join([rf"\b(?:{'|'.join(whole)})\b", *within]), re.I)
+    return lazy_regex("|".join([rf"\b(?:{'|'.join(whole)})\b", *within]), re.I)
 
 
 # What follows on the one before it.

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
 from autoloop.core.errors import StateFileError
+from autoloop.core.lazy import dataclass
 from autoloop.core.text import digest, one_line, printable
 
 
