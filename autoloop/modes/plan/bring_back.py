@@ -53,7 +53,7 @@ class BringBack(LocalEffect[BroughtBack | str]):
             applied = apply_changes.apply(
                 store, spans, backwards=False, sparing=sparing, merges_neighbours=True
             )
-            left_over = only_in(store, spans, applied.conflicts)
+            left_over = _parts_that_change(store, spans, applied.conflicts)
         except (AutoloopError, OSError) as error:
             return str(error)
         return BroughtBack(applied, left_over, position.checkpoint(store))
@@ -94,8 +94,9 @@ def _go_on_without(change: Change, attempt: Attempt, cause: str) -> None:
     change.tell(wording.not_brought_back(attempt.task, cause))
 
 
-def only_in(store: Store, spans: Sequence[Span], paths: Collection[str]) -> tuple[Span, ...]:
-    """Returns the parts of the spans that change these files."""
+def _parts_that_change(
+    store: Store, spans: Sequence[Span], paths: Collection[str]
+) -> tuple[Span, ...]:
     parts = (part_of(store, (before, after), paths) for before, after in spans)
     return tuple((before, after) for before, after in parts if before != after)
 
@@ -116,7 +117,7 @@ def left_over_patch(change: Change, attempt: Attempt) -> tuple[str, str]:
 def not_redone(store: Store, left_over: Sequence[Span], files: Collection[str]) -> tuple[Span, ...]:
     """Returns what was left over in other files than these, to stay saved with the task."""
     try:
-        return only_in(store, left_over, changed_paths(store, left_over) - set(files))
+        return _parts_that_change(store, left_over, changed_paths(store, left_over) - set(files))
     except (AutoloopError, OSError):
         return ()
 

@@ -205,7 +205,7 @@ class PlanMode(Mode):
         if loop.only:
             _vet_only(plan, loop.only)
         open_tasks = [task for task in plan.tasks if not task.done]
-        to_run = [plan_edits.named(task) for task in open_tasks if not (task.held or loop.only)]
+        to_run = [task.name for task in open_tasks if not (task.held or loop.only)]
         started = wording.started(len(open_tasks), len(plan.tasks), to_run, plan.remarks)
         commits = attempts.vet_commits(root, loop, "Each finished task is")
         return [started, *commits, "" if loop.review else wording.SUGGEST_REVIEW]
@@ -232,7 +232,7 @@ class PlanMode(Mode):
         _, plan = plan_file.load(change.root, state.loop.plan, self.own.tag)
         titles = {parked.task.key: parked.task.title for parked in dropped}
         self.own.parked = tuple(
-            Parked(plan_edits.named(task), Fate.DROPPED, "")
+            Parked(task.name, Fate.DROPPED, "")
             for task in plan.tasks
             if titles.get(task.key) == task.title and not task.done
         )
@@ -316,7 +316,7 @@ class PlanMode(Mode):
         before = plan.tasks[max(place - _TASKS_BEFORE, 0) : place]
         after = plan.tasks[place + 1 : place + 1 + _TASKS_AFTER]
         return [
-            f"- [{'x' if task.done else ' '}] {plan_edits.named(task)}{remarks.get(task.key, '')}"
+            f"- [{'x' if task.done else ' '}] {task.name}{remarks.get(task.key, '')}"
             for task in (*before, *after)
         ]
 
@@ -554,7 +554,7 @@ def _later_steps(change: Change, attempt: Attempt, turn: Turn) -> tuple[str, ...
     if not steps:
         return ()
     tasks = plan_edits.current(change).tasks
-    others = [plan_edits.named(task) for task in tasks if task.key != attempt.task.key]
+    others = [task.name for task in tasks if task.key != attempt.task.key]
     return rules.about_others(steps, others)
 
 

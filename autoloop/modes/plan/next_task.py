@@ -33,7 +33,7 @@ def pick(change: Change) -> None:
     for parked in own.parked:
         accepted = plan.task(parked.task.key) if parked.is_accepted else None
         if accepted:
-            _begin(change, plan_edits.named(accepted), accepted.text)
+            _begin(change, accepted.name, accepted.text)
             state.work.closing = _ACCEPTED
             return
 
@@ -51,7 +51,7 @@ def pick(change: Change) -> None:
     elif task and own.added >= _MOST_ADDED:
         stopping.stop(change, Reason.BLOCKED, wording.KEEPS_ADDING)
     elif task:
-        _begin(change, plan_edits.named(task), task.text)
+        _begin(change, task.name, task.text)
     elif left or own.needing_the_person:
         stopping.stop(change, Reason.SET_ASIDE, _what_waits(own, plan))
     elif own.only and not plan.task(own.only):
@@ -74,7 +74,7 @@ def _what_waits(own: PlanState, plan: Plan) -> str:
     held_up: dict[str, list[TaskName]] = {}
     for task in (task for task in plan.tasks if task.key in left):
         for awaited in plan.waiting_for(task, holding):
-            held_up.setdefault(awaited.key, []).append(plan_edits.named(task))
+            held_up.setdefault(awaited.key, []).append(task.name)
     return lines_of(
         wording.what_waits(own, [(holding[key], tasks) for key, tasks in held_up.items()]),
         wording.held_by_status([f"{task.id} ({task.held})" for task in plan.tasks if task.held]),
@@ -88,7 +88,9 @@ def settle(change: Change) -> None:
     plan = as_it_stands(change)
     show_progress(change)
     if state.loop.reason == Reason.DONE and not state.ending.on_persons_word:
-        state.ending.detail, state.ending.grounds = _ending(change)
+        detail, grounds = _ending(change)
+        state.ending.detail = detail
+        state.ending.grounds = grounds
     elif state.loop.reason == Reason.SET_ASIDE:
         is_finished = not (_left_to_do(own, plan) or own.needing_the_person or state.work.attempt)
         is_proved = state.proof.is_current and attempts.has_run_every_check(state)
@@ -171,9 +173,10 @@ def _ending(change: Change) -> tuple[str, Grounds | None]:
 def _begin(change: Change, task: TaskName, text: str) -> None:
     own = PlanState.of(change.state)
     attempt = attempts.new(change, task, text)
-    attempt = replace(attempt, excuses_old_failures=task.key != LAST_CHECKS)
     notes = own.answers_to(task.key)
-    attempt = replace(attempt, note=wording.notes_on_task(notes))
+    attempt = replace(
+        attempt, excuses_old_failures=task.key != LAST_CHECKS, note=wording.notes_on_task(notes)
+    )
     earlier = own.unpark(task.key)
     if earlier:
         # A question that is answered is in the note.

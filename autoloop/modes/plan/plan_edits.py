@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from autoloop.core import writing_calls
-from autoloop.core.attempt import Attempt, TaskName
+from autoloop.core.attempt import Attempt
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Level, Notice
@@ -22,7 +22,7 @@ from autoloop.loop.change import Change
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
 from autoloop.modes.plan import plan_file, read_anew, reading, wording
-from autoloop.modes.plan.reading import Plan, Task
+from autoloop.modes.plan.reading import Plan
 from autoloop.modes.plan.state import LAST_CHECKS, PlanState
 from autoloop.statefile import disk
 from autoloop.system.masking import masked
@@ -64,10 +64,6 @@ def current(change: Change) -> Plan:
 @lru_cache(maxsize=3)
 def parsed(text: str, tag: str) -> Plan:
     return reading.read(text, tag)
-
-
-def named(task: Task) -> TaskName:
-    return task.name
 
 
 def may_write_plan(call: Call, plan: str) -> bool:
@@ -198,7 +194,7 @@ def _follow_reworded(change: Change, old: Plan, new: Plan) -> None:
     if {task.key for task in old.tasks} <= {task.key for task in new.tasks}:
         return
     pairs = reading.follow_all(old, new)
-    renamed = {key: named(task) for key, task in pairs.items() if key != task.key}
+    renamed = {key: task.name for key, task in pairs.items() if key != task.key}
     PlanState.of(change.state).follow(renamed)
     for key, task in renamed.items():
         change.write(change.database.rename_task, key, task)
@@ -210,7 +206,7 @@ def _note_others_ticks(state: LoopState, old: Plan, new: Plan) -> None:
     own.unproved = tuple(task for task in own.unproved if task.key in done)
     if not state.parent:  # in a job's copy of the plan they are other jobs' ticks
         ticked = (task for task in old.tasks if not task.done and task.key in done)
-        own.unproved += tuple(named(task) for task in ticked if task.key != own.ticked)
+        own.unproved += tuple(task.name for task in ticked if task.key != own.ticked)
     own.ticked = ""
 
 
@@ -227,7 +223,7 @@ def _follow_task(
     # The agent's own ticks within its task are no news to it.
     is_reworded = not (is_agents or task.done or (before and before.text == task.text))
     text = task.text if is_reworded else attempt.text
-    state.work.attempt = replace(attempt, task=named(task), text=text)
+    state.work.attempt = replace(attempt, task=task.name, text=text)
     if is_reworded and is_persons_copy:
         state.work.outdate_decision()
 
@@ -282,7 +278,7 @@ def _note_additions(change: Change, attempt: Attempt, old: Plan, new: Plan) -> N
     """They stay, since they may be the person's, or the task may have asked for them."""
     own = PlanState.of(change.state)
     known = {task.key for task in old.tasks}
-    added = [f"Task {named(task)}" for task in new.tasks if task.key not in known]
+    added = [f"Task {task.name}" for task in new.tasks if task.key not in known]
     own.added += len(added)
     if old.prose.split() != new.prose.split():
         added.append(f"Text around the tasks, during {attempt.task}")

@@ -47,7 +47,7 @@ class Schedule(Part):
             return []
         waiting_keys = {parked.task.key for parked in own.waiting}
         tasks = [task for task in _landed_without_account(change) if task.key not in waiting_keys]
-        tasks += map(plan_edits.named, next_task.as_it_stands(change).side_by_side(waiting_keys))
+        tasks += (task.name for task in next_task.as_it_stands(change).side_by_side(waiting_keys))
         quota.end_outdated_wait(change)
         if tasks and not own.running:
             _follow_quota(change)
@@ -155,9 +155,8 @@ class Schedule(Part):
         state.saving.author = Author.PERSON
         if state.work.attempt or not state.loop.active:
             return
-        has_run_all = {result.check for result in proof.results} == set(
-            masked(state.terms.lock["checks"])
-        )
+        checks = set(masked(state.terms.lock["checks"]))
+        has_run_all = {result.check for result in proof.results} == checks
         if not (has_run_all and own.proved_at == change.head):
             proof.baseline = () if own.done < own.total else None
             proof.results = ()

@@ -127,7 +127,7 @@ def _with_earlier_ticks(state: LoopState, database: Database) -> list[TaskStatus
     text, _ = database.plan_texts(state.id)
     if text and own.ticked:  # the plan has not been read since
         text = reading.ticked(text, own.ticked)
-    plan = plan_edits.parsed(text, PlanState.of(state).tag) if text else Plan("", "", "", ())
+    plan = plan_edits.parsed(text, own.tag) if text else Plan("", "", "", ())
     accounts: dict[str, list[Account]] = defaultdict(list)
     for account in database.tasks(state.id):
         accounts[account.task.key].append(account)
@@ -138,7 +138,7 @@ def _with_earlier_ticks(state: LoopState, database: Database) -> list[TaskStatus
     held_back = [one.task.key for one in own.waiting if one.fate is not Fate.UNCHANGED]
     taken = {account.handle for some in accounts.values() for account in some}
 
-    tasks = {key: plan_edits.named(task) for key, task in in_plan.items()}
+    tasks = {key: task.name for key, task in in_plan.items()}
     others = [some[-1].task for some in accounts.values()]
     others += [loop.work.attempt.task for loop in workers.values() if loop.work.attempt]
     for name in others:
@@ -166,7 +166,7 @@ def _with_earlier_ticks(state: LoopState, database: Database) -> list[TaskStatus
                 detail=detail,
                 question=question,
                 notes=tuple(answer.note for answer in own.answers_to(key)),
-                waits_for=tuple(map(plan_edits.named, awaited)),
+                waits_for=tuple(other.name for other in awaited),
                 worker=workers.get(key),
             )
         )
