@@ -1,7 +1,7 @@
 """What makes one kind of loop differ from the others. `Mode` itself is the plain loop.
 
-Every other mode is a folder in `modes`, named in `core.loop.MODES`. Its mode.py has a subclass of
-`Mode`, and a function `for_loop(state)` that makes one. No other folder imports it.
+Every other mode is a folder in `modes`, named in `core.loop.MODES`. Its mode.py names a subclass
+of `Mode` as `MODE`. No other folder imports it.
 """
 
 from __future__ import annotations
@@ -92,6 +92,11 @@ class Mode:
     def __init__(self, state: LoopState) -> None:
         self.state = state
 
+    @classmethod
+    def for_loop(cls, state: LoopState) -> Mode:
+        """Makes the mode of one loop. A mode with several classes picks among them here."""
+        return cls(state)
+
     # The five members of a mode, in the order in which an iteration meets them.
 
     def next_attempt(self, change: Change) -> Effect[Any] | None:
@@ -176,15 +181,11 @@ class Mode:
 
 def mode_of(state: LoopState) -> Mode:
     """Goes by the locked options, since the agent may have edited the file's."""
-    name = mode_name(state.terms.lock)
-    if not name:
-        return Mode(state)
-    mode: Mode = importlib.import_module(f"autoloop.modes.{name}.mode").for_loop(state)
-    return mode
+    return mode_class(mode_name(state.terms.lock)).for_loop(state)
 
 
 def mode_class(name: str) -> type[Mode]:
-    """Returns the class `MODE` of the mode with this name, for a loop that has no state yet."""
+    """Returns the class `MODE` of the mode with this name. The plain loop has no name."""
     if not name:
         return Mode
     found: type[Mode] = importlib.import_module(f"autoloop.modes.{name}.mode").MODE

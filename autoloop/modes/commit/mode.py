@@ -113,4 +113,3 @@ class CommitMode(Mode):
 
 
 MODE = CommitMode
-for_loop = CommitMode

@@ -60,6 +60,10 @@ class PlanMode(Mode):
     makes_attempts = True
     has_many_tasks = True
 
+    @classmethod
+    def for_loop(cls, state: LoopState) -> PlanMode:
+        return JobMode(state) if state.parent else PlanMode(state)
+
     @property
     def own(self) -> PlanState:
         return PlanState.of(self.state)
@@ -530,10 +534,6 @@ class JobMode(PlanMode):
 
 
 MODE = PlanMode
-
-
-def for_loop(state: LoopState) -> PlanMode:
-    return JobMode(state) if state.parent else PlanMode(state)
 
 
 def _vet_only(plan: Plan, typed: str) -> None:

@@ -339,7 +339,6 @@ class ScoreMode(Mode):
 
 
 MODE = ScoreMode
-for_loop = ScoreMode
 
 
 def has_told_summary(state: LoopState) -> bool:
