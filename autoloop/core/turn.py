@@ -137,6 +137,15 @@ class Turn:
         is_whole_reply = not earlier or earlier[-1] in (TurnMark.TOOL_CALL, TurnMark.INPUT)
         return limit_notice(last) if is_whole_reply and isinstance(last, str) else None
 
+    @property
+    def texts(self) -> list[str]:
+        """All that the agent wrote, piece by piece."""
+        return [event for event in self.events if isinstance(event, str)]
+
+    @property
+    def last_text(self) -> str:
+        return next(reversed(self.texts), "")
+
     @cached_property
     def replies(self) -> tuple[tuple[ParsedReply, TurnMark | None], ...]:
         """Each unbroken run of the agent's text, with what came after it."""

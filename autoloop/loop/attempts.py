@@ -171,7 +171,7 @@ def note_turn(change: Change, turn: Turn) -> None:
     from autoloop.workspace.attempts import tool_calls
 
     change.once(tool_calls.add, change.store, turn.calls)
-    said = "\n\n".join(event for event in turn.events if isinstance(event, str))
+    said = "\n\n".join(turn.texts)
     message = commit_message.in_reply(said)
     if message:
         work.attempt = replace(work.attempt, message=masked(message))

@@ -92,8 +92,7 @@ class MidTurn(Part):
         state = self._database.state(loop)
         if may_write_state_file(call):
             self._loops.change(loop, lambda change: terms.note_call(change, call))
-        is_going = state.phase not in (Phase.STOPPED, Phase.ASKED)
-        if is_going and state.work.attempt and not call.only_reads:
+        if state.phase.is_going and state.work.attempt and not call.only_reads:
             if not state.saving.is_agent_at_work:
                 self._loops.change(loop, checkpoints.before_call)
             attempts.note_call(self._database.store(state), call)
@@ -121,7 +120,7 @@ class MidTurn(Part):
     def break_circle(self, change: Change, cursor: str, last_call: str) -> None:
         """Interrupts the turn that follows `cursor`. If that is of no use, calls the person."""
         state = change.state
-        if state.delivery.cursor != cursor or state.phase in (Phase.STOPPED, Phase.ASKED):
+        if state.delivery.cursor != cursor or not state.phase.is_going:
             return
         earlier = state.interrupts_for_circles
         state.guards.circling = Circling(cursor, earlier + 1)
@@ -200,8 +199,7 @@ class MidTurn(Part):
 
 def _is_loops_work(state: LoopState, background: str) -> bool:
     """In a stopped loop's session the person may be chatting. Only what it left running counts."""
-    is_going = state.phase not in (Phase.STOPPED, Phase.ASKED)
-    return is_going or any(work.id == background for work in state.waiting.background)
+    return state.phase.is_going or any(work.id == background for work in state.waiting.background)
 
 
 def _cut_short(change: Change, reason: Reason, detail: str = "") -> None:
@@ -216,8 +214,8 @@ def _cut_short(change: Change, reason: Reason, detail: str = "") -> None:
 def _answer(
     state: LoopState, prompt: PermissionPrompt, planning: bool, unattended: bool
 ) -> AnsweredPrompt | None:
-    is_going = state.loop.active and not state.document.problem
-    policy = state.terms.lock["permissions"] if is_going else "ask"
+    is_running = state.loop.active and not state.document.problem
+    policy = state.terms.lock["permissions"] if is_running else "ask"
     if unattended and policy == "ask":
         policy = "deny"
     answer = permissions.answer(prompt, policy, planning=planning)

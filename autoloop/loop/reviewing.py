@@ -63,7 +63,7 @@ class ReviewersAnswer:
     failure: Failure | None = None
 
 
-class _Tab:
+class _ReviewMeter:
     """Keeps count of what one review has used."""
 
     def __init__(self) -> None:
@@ -95,26 +95,26 @@ class AskReviewer(LocalEffect[ReviewersAnswer]):
     def run(self, is_called_off: Callable[[], bool]) -> ReviewersAnswer:
         if not self.line:
             raise ValueError("Only the driver can run a review.")
-        tab = _Tab()
+        meter = _ReviewMeter()
         try:
-            answer = self._review(self.line, tab, is_called_off)
+            answer = self._review(self.line, meter, is_called_off)
         except HostError as error:
             answer = ReviewersAnswer(Review(None, str(error.failure)), failure=error.failure)
         except (AutoloopError, OSError) as error:
             answer = ReviewersAnswer(Review(None, str(error)), failure=Failure(str(error)))
         finally:
-            self.line.defer(partial(_count, f"review {secrets.token_hex(8)}", tab.usage))
-        review = replace(answer.review, usage=tab.usage, seconds=round(tab.seconds, 1))
+            self.line.defer(partial(_count, f"review {secrets.token_hex(8)}", meter.usage))
+        review = replace(answer.review, usage=meter.usage, seconds=round(meter.seconds, 1))
         return replace(answer, review=review)
 
     def _review(
-        self, line: ReviewersLine, tab: _Tab, is_called_off: Callable[[], bool]
+        self, line: ReviewersLine, meter: _ReviewMeter, is_called_off: Callable[[], bool]
     ) -> ReviewersAnswer:
         terms = self.terms
         seconds = _CHECKS_LONG * terms.check_timeout
 
         def is_over() -> bool:
-            return is_called_off() or tab.seconds > seconds or self._is_over_budget(tab)
+            return is_called_off() or meter.seconds > seconds or self._is_over_budget(meter)
 
         with self.copy.opened(self.brief, is_called_off) as place:
             request = ReviewRequest(
@@ -127,7 +127,7 @@ class AskReviewer(LocalEffect[ReviewersAnswer]):
                 allows=terms.permissions == "allow",
                 dollars_left=budget.left(terms, self.spent).get("max_cost"),
                 token=self.copy.token,
-                on_usage=tab.take,
+                on_usage=meter.take,
             )
             try:
                 review = read_review(place.in_projects_paths(line.ask(request, is_over)))
@@ -135,14 +135,14 @@ class AskReviewer(LocalEffect[ReviewersAnswer]):
                 if is_called_off():
                     raise
                 late = f"It gave no verdict in {spell_seconds(seconds)}."
-                review = Review(None, "A budget ran out." if self._is_over_budget(tab) else late)
+                review = Review(None, "A budget ran out." if self._is_over_budget(meter) else late)
         return ReviewersAnswer(replace(review, checkpoint=place.checkpoint), self.copy.files_now())
 
-    def _is_over_budget(self, tab: _Tab) -> bool:
+    def _is_over_budget(self, meter: _ReviewMeter) -> bool:
         spent = Spent(
-            self.spent.max_tokens + tab.usage.tokens,
-            self.spent.max_cost + tab.usage.cost,
-            self.spent.max_duration + tab.seconds,
+            self.spent.max_tokens + meter.usage.tokens,
+            self.spent.max_cost + meter.usage.cost,
+            self.spent.max_duration + meter.seconds,
         )
         return bool(budget.used_up(self.terms, spent))
 
@@ -288,9 +288,6 @@ def _take_verdict(state: LoopState, review: Review) -> None:
     if evidence.findings:
         own.agreed += masked(evidence.findings)
         proof.weakened = ()
-        # The checks that run only once all else has passed have yet to.
-        has_run_all = len(evidence.results or ()) == len(state.terms.lock["checks"])
-        proof.evidence = replace(
-            evidence, findings=(), results=evidence.results if has_run_all else None
-        )
+        results = evidence.results if verification.has_every_result(state) else None
+        proof.evidence = replace(evidence, findings=(), results=results)
         verification.list_agreed_edits(state)

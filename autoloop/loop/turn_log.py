@@ -26,7 +26,6 @@ _MOST_ITEMS = 40
 def entry(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> Json:
     """Describes a decided turn, under the keys that `history --json` shows."""
     promise = turn.last_word.promise
-    last_words = next((event for event in reversed(turn.events) if isinstance(event, str)), "")
     rule, evidence = _rule_and_evidence(state, turn, decision)
     assumptions = [item for reply, _ in turn.replies for item in reply.assumptions]
     return {
@@ -41,7 +40,7 @@ def entry(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> Json
         "toolCalls": len(turn.tool_results),
         "changedFiles": turn.changed_files,
         "promise": promise.value if promise else None,
-        "replyEnd": one_line(masked(last_words)[-_REPLY_LENGTH:], _REPLY_LENGTH),
+        "replyEnd": one_line(masked(turn.last_text)[-_REPLY_LENGTH:], _REPLY_LENGTH),
         "tokens": cost.max_tokens,
         "cost": round(cost.max_cost, 6),
         "checks": [
@@ -61,7 +60,7 @@ def entry(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> Json
 
 def texts(turn: Turn) -> Json:
     """Returns the turn's words and calls, for `history --turn`."""
-    words = "\n\n".join(event for event in turn.events if isinstance(event, str))
+    words = "\n\n".join(turn.texts)
     calls = turn.calls
     if len(calls) > 2 * _CALLS:
         calls = calls[:_CALLS] + calls[-_CALLS:]

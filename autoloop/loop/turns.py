@@ -58,8 +58,7 @@ class Turns(Part):
     ) -> TakeTurnsCheckpoint | None:
         """Returns the checkpoint that `proceed` would ask for. Taken first, it shares its write."""
         turn = reading.turn
-        is_open = state.phase not in (Phase.STOPPED, Phase.ASKED)
-        if not (turn and is_open) or self._database.is_decided(state.id, turn.id):
+        if not (turn and state.phase.is_going) or self._database.is_decided(state.id, turn.id):
             return None
         return checkpoints.after_turn(state, self._database.store(state), turn)
 

@@ -275,6 +275,11 @@ def is_still_asked(state: LoopState, key: str, terms: Loop) -> bool:
     return key == state.proof.evidence_for and terms.checks == state.as_locked.checks
 
 
+def has_every_result(state: LoopState) -> bool:
+    """Whether this turn's evidence has all checks, also those that run only once the rest pass."""
+    return len(state.proof.evidence.results or ()) == len(state.terms.lock["checks"])
+
+
 def baseline_key(state: LoopState) -> str:
     return digest(ascii((state.token, state.terms.lock)))
 
@@ -453,7 +458,6 @@ def close_turn(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> No
 def hold_claim(state: LoopState) -> None:
     """Follows a stop. If only findings are in a claim's way, the person's consent ends the loop."""
     evidence = state.proof.evidence
-    has_run_all = len(evidence.results or ()) == len(state.terms.lock["checks"])
     is_agreed = not evidence.ruling or evidence.ruling.verdict is Verdict.DONE
-    is_held = has_run_all and is_agreed and state.loop.reason in DOUBTS
+    is_held = has_every_result(state) and is_agreed and state.loop.reason in DOUBTS
     state.proof.held_claim = claim_key(state, state.saving.latest) if is_held else ""

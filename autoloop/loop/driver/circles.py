@@ -11,7 +11,6 @@ from autoloop.core.turn import Call
 from autoloop.loop.driver.driver import Driver
 from autoloop.loop.rules.guards import Repeats
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.phases import Phase
 from autoloop.workspace.checkpoints import take
 
 
@@ -33,7 +32,7 @@ class CircleWatch:
 
     def call_ended(self, state: LoopState, call: Call, seconds: float, subagent: str = "") -> None:
         """Takes in a tool call that has returned or failed, and how long it ran."""
-        if state.phase in (Phase.STOPPED, Phase.ASKED):  # the person is chatting
+        if not state.phase.is_going:
             self._turns.pop(state.id, None)
             return
         turn = self._turns.get(state.id)

@@ -43,8 +43,7 @@ class Streaks:
     def after(self, turn: Turn) -> Streaks:
         if TurnMark.INPUT in turn.events:  # a person or background work has brought something new
             return Streaks()
-        texts = (event for event in turn.events if isinstance(event, str))
-        words = " ".join(texts).casefold().split()
+        words = " ".join(turn.texts).casefold().split()
         said = digest(repr(words))
         results = digest(repr(sorted(set(turn.tool_results))))
         # An agent that works through its tools and says nothing is not repeating itself.

@@ -16,6 +16,11 @@ class Phase(StrEnum):
     DUE = "due"
     STOPPED = "stopped"
 
+    @property
+    def is_going(self) -> bool:
+        """Whether what happens in the session is the loop's. Otherwise the person is chatting."""
+        return self not in (Phase.STOPPED, Phase.ASKED)
+
 
 class Event(StrEnum):
     SENT = "message sent"

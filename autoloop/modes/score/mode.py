@@ -349,8 +349,7 @@ def has_told_summary(state: LoopState) -> bool:
 
 def _idea_in(turn: Turn, listed: Sequence[str]) -> str:
     """Takes what the agent has listed as completed, or else the first line of its last words."""
-    last_words = next((event for event in reversed(turn.events) if isinstance(event, str)), "")
-    lines = (line.strip() for line in last_words.splitlines())
+    lines = (line.strip() for line in turn.last_text.splitlines())
     first_line = next((line for line in lines if line and not line.startswith(("#", "<"))), "")
     idea = "; ".join(listed or turn.last_word.completed[-1:]) or first_line
     return one_line(idea, 120).rstrip(".:")
