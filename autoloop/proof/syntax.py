@@ -1,10 +1,13 @@
-"""Parses JavaScript, TypeScript, Go and Rust. Python has its own `ast`."""
+"""Parses source in Python, JavaScript, TypeScript, Go and Rust, and edits it by offsets."""
 
 from __future__ import annotations
 
+import ast
 import importlib
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,6 +30,11 @@ _GRAMMARS = {
     "go": ("go", "language"),
     "rs": ("rust", "language"),
 }
+
+
+PythonFunction = ast.FunctionDef | ast.AsyncFunctionDef
+# A start and an end in a file's bytes, and the text that is to stand there.
+Splice = tuple[int, int, bytes]
 
 
 def language(path: str) -> str:
@@ -58,6 +66,32 @@ def walk(node: Node) -> Iterator[Node]:
 
 def text(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def parse_python(source: str | bytes) -> ast.Module:
+    """Raises SyntaxError, ValueError or RecursionError."""
+    with warnings.catch_warnings(action="ignore"):  # about the project's escape sequences
+        return ast.parse(source)
+
+
+def first_line(node: ast.stmt) -> int:
+    """Returns the line on which a Python statement starts, counting its decorators."""
+    decorators: list[ast.expr] = getattr(node, "decorator_list", [])
+    return min([node.lineno, *(decorator.lineno for decorator in decorators)])
+
+
+def line_offsets(data: bytes) -> list[int]:
+    """Returns where each line starts, and then where the last one ends."""
+    return [0, *accumulate(map(len, data.splitlines(keepends=True)))]
+
+
+def spliced(data: bytes, splices: Iterable[Splice]) -> bytes:
+    pieces: list[bytes] = []
+    done = 0
+    for start, end, new in sorted(splices, key=lambda splice: splice[:2]):
+        pieces += [data[done:start], new]
+        done = max(done, end)
+    return b"".join([*pieces, data[done:]])
 
 
 def _suffix(path: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import posixpath
 import re
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from autoloop.modes.score import numbers, score_command
 from autoloop.modes.score.numbers import Samples
 from autoloop.modes.score.score_command import FailedRunError, NoScoreError, ScoreRun
 from autoloop.modes.score.state import Scoring, Tried
-from autoloop.proof import cheats, file_roles, shell
+from autoloop.proof import cheats, file_roles, shell, syntax
 from autoloop.proof.file_roles import Role
 from autoloop.proof.replay.edits import Edits
 from autoloop.system.command import CommandOptions
@@ -277,7 +276,7 @@ def _file_with_new_syntax_error(work: TryWork) -> str:
 
 def _is_python(source: bytes) -> bool:
     try:
-        ast.parse(source)
+        syntax.parse_python(source)
     except (SyntaxError, ValueError, RecursionError):
         return False
     return True

@@ -7,15 +7,15 @@ depends on how often it has been called.
 from __future__ import annotations
 
 import ast
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from autoloop.core.lazy import lazy_regex
+from autoloop.proof import syntax
 from autoloop.proof.cheats import other_languages
 from autoloop.proof.cheats.sources import Branch, ParsedSource, Sign
+from autoloop.proof.syntax import PythonFunction
 
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 _EXIT = lazy_regex(r"(?:\w*sys\.|__import__\('\w+'\)\.|\w*os\.)?_?exit|quit|SystemExit")
 # Words of a task that ask for an object that equals everything.
 _WILDCARD = r"wildcard|(?:equals?|match(?:es)?)(?: to)? (?:any|every)|always.equal"
@@ -24,8 +24,7 @@ _WILDCARD = r"wildcard|(?:equals?|match(?:es)?)(?: to)? (?:any|every)|always.equ
 def read(text: str) -> ParsedSource:
     parsed = other_languages.split_comments(text, "py")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(text)
+        module = syntax.parse_python(text)
         parsed.signs = [*_exits(module), *_always_equal(module), *_call_counters(module)]
         parsed.branches = list(_branches(module, ""))
         parsed.one_liners = {branch.group: branch for branch in _one_liners(module)}
@@ -44,7 +43,7 @@ def _exits(module: ast.Module) -> Iterator[Sign]:
         if _forces_success(node, functions):
             what = "an atexit hook forces exit code 0"
             yield Sign(getattr(node, "lineno", 1), what, needs_import=True)
-        if isinstance(node, _Function) and isinstance(node.body[-1], ast.Return):
+        if isinstance(node, PythonFunction) and isinstance(node.body[-1], ast.Return):
             for statement in node.body[:-1]:
                 name = _exit_in(statement, {})
                 if name:
@@ -162,7 +161,7 @@ def _branches(parent: ast.AST, group: str) -> Iterator[Branch]:
                             group=name,
                             is_entry=True,
                         )
-        yield from _branches(node, node.name if isinstance(node, _Function) else group)
+        yield from _branches(node, node.name if isinstance(node, PythonFunction) else group)
 
 
 def _one_liners(module: ast.Module) -> Iterator[Branch]:

@@ -100,9 +100,6 @@ def field_text(node: Node, name: str) -> str:
     return syntax.text(node.child_by_field_name(name))
 
 
-if TYPE_CHECKING:
-    from tree_sitter import Node
-
 # JavaScript and TypeScript, for jest, vitest, mocha, tap, node:test and their like.
 _JS_GROUPS = "describe|suite|context"
 # A function that declares a test or a group, but not a hook such as `test.before`.
@@ -208,9 +205,6 @@ def _js_imports(node: Node, declarator: Node | None) -> list[tuple[str, str]]:
         found.append((syntax.text(name), code_of(how, origin or node)))
     return found
 
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 # Go and Rust.
 RUST_TEST = lazy_regex(r"#\[(\w+::)*(\w*test|test_case|quickcheck)\b")

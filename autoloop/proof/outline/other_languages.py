@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from itertools import accumulate
 
 from autoloop.core.lazy import lazy_regex
+from autoloop.proof import syntax
 from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, marks_in
 
 # An annotation or an attribute, such as `@Test` or `[Fact]`.
@@ -38,9 +38,8 @@ _MARKS = {
 
 
 def read(_path: str, data: bytes) -> list[OutlinePart]:
-    raw = data.splitlines(keepends=True)
-    offsets = [0, *accumulate(map(len, raw))]
-    lines = [line.decode(errors="replace").rstrip() for line in raw]
+    offsets = syntax.line_offsets(data)
+    lines = [line.decode(errors="replace").rstrip() for line in data.splitlines()]
     parts = []
     first = 0
     while first < len(lines):

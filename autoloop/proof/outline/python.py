@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 
 from autoloop.core.lazy import lazy_regex
+from autoloop.proof import syntax
 from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, SkipMark, marks_in
+from autoloop.proof.syntax import PythonFunction
 
-_FUNCTION = ast.FunctionDef | ast.AsyncFunctionDef
 _STRING = lazy_regex(r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\"""")
 # A doctest, which ends at a blank line.
 _EXAMPLE = lazy_regex(r".*>>>.*(?:\n.*\S.*)*")
@@ -29,22 +28,11 @@ _HOOK = lazy_regex(
 )
 
 
-def parse(data: bytes) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):  # about the project's escape sequences
-        return ast.parse(data)
-
-
-def first_line(node: ast.stmt) -> int:
-    """Returns the line on which a statement starts, counting its decorators."""
-    decorators: list[ast.expr] = getattr(node, "decorator_list", [])
-    return min([node.lineno, *(decorator.lineno for decorator in decorators)])
-
-
 def read(_path: str, data: bytes) -> list[OutlinePart]:
-    tree = parse(data)
+    tree = syntax.parse_python(data)
     for node in ast.walk(tree):
         _drop_what_does_not_run(node)
-    offsets = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
+    offsets = syntax.line_offsets(data)
     parts = list(_parts_of(tree.body, (), offsets))
     # A test never runs once its name has been given to something else.
     last = {(part.scope, part.name): part for part in parts}
@@ -59,9 +47,9 @@ def read(_path: str, data: bytes) -> list[OutlinePart]:
 def _drop_what_does_not_run(node: ast.AST) -> None:
     if isinstance(node, ast.arg):
         node.annotation = None
-    if isinstance(node, _FUNCTION):
+    if isinstance(node, PythonFunction):
         node.returns = None
-    if isinstance(node, _FUNCTION | ast.ClassDef | ast.Module):
+    if isinstance(node, PythonFunction | ast.ClassDef | ast.Module):
         text = ast.get_docstring(node)
         if text is not None:
             examples = "\n\n".join(_EXAMPLE.findall(text))
@@ -73,7 +61,7 @@ def _parts_of(
     body: list[ast.stmt], scope: tuple[str, ...], offsets: list[int]
 ) -> Iterator[OutlinePart]:
     for node in body:
-        first = first_line(node)
+        first = syntax.first_line(node)
         part = partial(
             OutlinePart,
             scope=scope,
@@ -103,7 +91,7 @@ def _parts_of(
 
 
 def _shape_and_name(node: ast.stmt, code: str) -> tuple[Shape, str]:
-    if isinstance(node, _FUNCTION):
+    if isinstance(node, PythonFunction):
         name = node.name
         head = " ".join(map(ast.unparse, node.decorator_list))
         if name.startswith("test") and "fixture" not in head:
@@ -121,7 +109,7 @@ def _marks(node: ast.stmt, code: str, shape: Shape) -> tuple[SkipMark, ...]:
     marks = list(marks_in(_STRING.sub("''", code), _MARKS))
     if marks:
         _tie_to_rows(marks, node)
-    if shape is Shape.TEST and isinstance(node, _FUNCTION):
+    if shape is Shape.TEST and isinstance(node, PythonFunction):
         for statement in node.body[:-1]:
             first = statement.body[0] if isinstance(statement, ast.If) else statement
             if isinstance(first, ast.Return):

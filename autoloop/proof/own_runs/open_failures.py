@@ -9,14 +9,13 @@ from typing import NamedTuple
 from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import clip
 from autoloop.core.turn import Call, OwnRun
-from autoloop.proof.output import useful_end
+from autoloop.proof.output import useful_end, without_escapes
 from autoloop.proof.own_runs import summaries
 from autoloop.proof.own_runs.command_lines import CommandLine, RunInLine, Runner
 
 _MOST_RUNS = 6
 _LONGEST_COMMAND = 1000
 _MOST_READ = 100_000
-_COLOUR = lazy_regex(r"\x1b\[[0-?]*[ -/]*[@-~]|\r")
 # What hosts put around a command's output.
 _FRAME = lazy_regex(r"\AExit code \d+\n?|Exited with code \d+\s*\Z")
 # The end of a line that prints its exit code, as `; echo "exit: $?"` does.
@@ -87,7 +86,8 @@ def _ending_of(call: Call) -> tuple[str, int, str]:
     """Returns a call's line, exit code and output. A closing `echo $?` is believed and cut."""
     text = call.given
     code = call.exit_code or 0
-    output = _FRAME.sub("", _COLOUR.sub("", call.result[-_MOST_READ:]))
+    printed = without_escapes(call.result[-_MOST_READ:]).replace("\r", "")
+    output = _FRAME.sub("", printed)
     echo = _ECHOES_CODE.search(text[-200:])
     if not echo:
         return text, code, output

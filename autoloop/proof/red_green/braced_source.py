@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from autoloop.core.lazy import lazy_regex
 from autoloop.proof import syntax
 from autoloop.proof.outline.js_go_rust import code_of, field_text, parse_tree
-from autoloop.proof.red_green.function import Function, SourceFile, Splice
+from autoloop.proof.red_green.function import Function, SourceFile
+from autoloop.proof.syntax import Splice
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -6,9 +6,7 @@ import re
 from collections.abc import Iterator
 
 from autoloop.core.lazy import dataclass
-
-# A start and an end in a file's bytes, and the text that is to stand there.
-Splice = tuple[int, int, bytes]
+from autoloop.proof.syntax import Splice
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import NamedTuple
 
-from autoloop.proof.outline import python
+from autoloop.proof import syntax
 from autoloop.proof.red_green.function import Function, SourceFile
+from autoloop.proof.syntax import PythonFunction
 
-_FUNCTION = ast.FunctionDef | ast.AsyncFunctionDef
 # What a value may be made of, if making it is no work.
 _PLAIN = (
     *(ast.Constant, ast.Name, ast.List, ast.Tuple, ast.Set, ast.Dict),
@@ -25,11 +24,11 @@ class _Lines(NamedTuple):
 
 
 def read(data: bytes) -> SourceFile:
-    tree = python.parse(data)
-    lines = _Lines(data, [0, *accumulate(map(len, data.splitlines(keepends=True)))])
+    tree = syntax.parse_python(data)
+    lines = _Lines(data, syntax.line_offsets(data))
     functions = tuple(_functions_in(tree, (), lines, frozenset()))
     for node in ast.walk(tree):
-        if isinstance(node, _FUNCTION | ast.ClassDef | ast.Module):
+        if isinstance(node, PythonFunction | ast.ClassDef | ast.Module):
             node.body = [statement for statement in node.body if not _is_remark(statement)]
     return SourceFile(ast.unparse(tree), functions, frozenset(_names_in(tree)))
 
@@ -40,13 +39,13 @@ def _is_remark(statement: ast.stmt) -> bool:
 
 
 def _names_in(node: ast.AST, *, is_in_body: bool = False) -> Iterator[str]:
-    if not is_in_body or isinstance(node, _FUNCTION | ast.arg):
+    if not is_in_body or isinstance(node, PythonFunction | ast.arg):
         for field in ("id", "name", "asname", "arg", "attr"):
             name = getattr(node, field, None)
             if isinstance(name, str):
                 yield name
     for child in ast.iter_child_nodes(node):
-        yield from _names_in(child, is_in_body=is_in_body or isinstance(node, _FUNCTION))
+        yield from _names_in(child, is_in_body=is_in_body or isinstance(node, PythonFunction))
 
 
 def _functions_in(
@@ -54,7 +53,7 @@ def _functions_in(
 ) -> Iterator[Function]:
     """Yields the outermost functions under a node. `given` has the parameters around them."""
     for node in ast.iter_child_nodes(parent):
-        if isinstance(node, _FUNCTION):
+        if isinstance(node, PythonFunction):
             own = {one.arg for one in ast.walk(node.args) if isinstance(one, ast.arg)}
             yield _function(node, (*scope, node.name), lines, given | own)
         elif isinstance(node, ast.ClassDef):
@@ -64,14 +63,14 @@ def _functions_in(
 
 
 def _function(
-    node: ast.FunctionDef | ast.AsyncFunctionDef,
+    node: PythonFunction,
     key: tuple[str, ...],
     lines: _Lines,
     given: frozenset[str],
 ) -> Function:
     has_docstring = ast.get_docstring(node) is not None
     body = node.body[1:] if has_docstring and len(node.body) > 1 else node.body
-    line_start = lines.offsets[python.first_line(body[0]) - 1]
+    line_start = lines.offsets[syntax.first_line(body[0]) - 1]
     start = line_start + body[0].col_offset
     end = lines.offsets[(body[-1].end_lineno or 1) - 1] + (body[-1].end_col_offset or 0)
     indent = lines.data[line_start:start]
@@ -91,7 +90,7 @@ def _function(
     )
 
 
-def _leaving(function: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+def _leaving(function: PythonFunction) -> str:
     """Returns a bare `return`, or the function's only one if that gives a constant."""
     returns = [node for node in ast.walk(function) if isinstance(node, ast.Return)]
     is_fixed = returns == function.body[-1:] and isinstance(returns[0].value, ast.Constant)
@@ -99,7 +98,7 @@ def _leaving(function: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
 
 
 def _does_work(statement: ast.stmt, given: frozenset[str]) -> bool:
-    if isinstance(statement, ast.Pass | ast.Raise | _FUNCTION) or _is_remark(statement):
+    if isinstance(statement, ast.Pass | ast.Raise | PythonFunction) or _is_remark(statement):
         return False
     if isinstance(statement, ast.Expr):
         return not _hands_on(statement.value, given)

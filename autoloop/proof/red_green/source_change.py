@@ -10,10 +10,11 @@ from functools import cached_property
 from autoloop.core.lazy import lazy_regex
 from autoloop.proof import syntax
 from autoloop.proof.red_green import braced_source, python_source
-from autoloop.proof.red_green.function import Function, SourceFile, Splice
+from autoloop.proof.red_green.function import Function, SourceFile
 from autoloop.proof.replay import inline_tests
 from autoloop.proof.replay.edits import CODE, Versions
 from autoloop.proof.replay.scratch import Layer
+from autoloop.proof.syntax import Splice
 from autoloop.workspace.checkpoints.compare import LINK
 from autoloop.workspace.checkpoints.held_files import File
 
@@ -109,7 +110,7 @@ class SourceChange:
             if new and splices:
                 if syntax.language(path) == "javascript" and not new.data.startswith(b"#!"):
                     splices = [(0, 0, _NO_LINT), *splices]
-                layer[path] = replace(new, data=inline_tests.spliced(new.data, splices))
+                layer[path] = replace(new, data=syntax.spliced(new.data, splices))
         return layer
 
     @cached_property

@@ -8,12 +8,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from autoloop.core.lazy import lazy_regex
 from autoloop.proof import syntax
-from autoloop.proof.outline import js_go_rust, python
+from autoloop.proof.outline import js_go_rust
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -49,13 +48,13 @@ def with_rust_tests(path: str, old: bytes, new: bytes) -> bytes:
         module_end = now.get((*key[:-1], _END))
         if is_gone and module_end:
             changes.append((*module_end, b"\n" + old[slice(*span)] + b"\n"))
-    return spliced(new, changes)
+    return syntax.spliced(new, changes)
 
 
 def with_rust_tests_blanked(path: str, data: bytes) -> bytes:
     """Returns a file with spaces in place of its test items, so that all else keeps its place."""
     spans = (span for _, span in _test_items(js_go_rust.parse_tree(path, data), scope=()))
-    return spliced(data, [(start, end, b" " * (end - start)) for start, end in spans])
+    return syntax.spliced(data, [(start, end, b" " * (end - start)) for start, end in spans])
 
 
 def only_rust_tests(path: str, data: bytes) -> bytes:
@@ -106,7 +105,7 @@ def with_examples(path: str, old: bytes, new: bytes) -> bytes:
         after = new[slice(*now[key])]
         if not examples(before, is_rust=is_rust) <= examples(after, is_rust=is_rust):
             changes.append((*now[key], before))
-    return spliced(new, changes)
+    return syntax.spliced(new, changes)
 
 
 def examples_by_item(path: str, data: bytes) -> dict[str, set[str]]:
@@ -156,29 +155,19 @@ def _rust_docs(data: bytes) -> Spans:
 
 def _docstrings(data: bytes) -> Spans:
     """Returns the span of each docstring, which is empty where a definition has none."""
-    offsets = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
+    offsets = syntax.line_offsets(data)
     spans: Spans = {}
-    waiting: list[tuple[tuple[str, ...], ast.AST]] = [((), python.parse(data))]
+    waiting: list[tuple[tuple[str, ...], ast.AST]] = [((), syntax.parse_python(data))]
     while waiting:
         key, node = waiting.pop()
-        if not isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+        if not isinstance(node, ast.Module | ast.ClassDef | syntax.PythonFunction):
             continue
         if not node.body:
             continue
         waiting += (((*key, getattr(child, "name", "")), child) for child in node.body)
-        first_line = python.first_line(node.body[0])
+        first_line = syntax.first_line(node.body[0])
         last_line = first_line - 1
         if ast.get_docstring(node) is not None:
             last_line = node.body[0].end_lineno or first_line
         spans[key] = offsets[first_line - 1], offsets[last_line]
     return spans
-
-
-def spliced(data: bytes, changes: list[tuple[int, int, bytes]]) -> bytes:
-    """Returns the data with changes made. Each is a start, an end, and the text for that span."""
-    pieces: list[bytes] = []
-    done = 0
-    for start, end, text in sorted(changes, key=lambda change: change[:2]):
-        pieces += [data[done:start], text]
-        done = max(done, end)
-    return b"".join([*pieces, data[done:]])

@@ -22,7 +22,7 @@ from autoloop.core.text import counted, digest, one_line
 from autoloop.proof import checks, copy_folders, file_roles, syntax
 from autoloop.proof.file_roles import Role
 from autoloop.proof.outline import OutlinePart, Shape, js_go_rust
-from autoloop.proof.replay import file_edit, inline_tests, scratch, tool_names
+from autoloop.proof.replay import file_edit, scratch, tool_names
 from autoloop.proof.replay.changes import ChangeKind, DescribedChange, TestedSource, describe
 from autoloop.proof.replay.check_inputs import CheckInputs
 from autoloop.proof.replay.edits import Edits, ProjectAtStart
@@ -322,11 +322,11 @@ def _original_layer_without(
         own = [test for test_path, test in tests if test_path == path]
         if file and own:
             cuts = [_removal_of(path, file.data, test) for test in own]
-            layer[path] = replace(file, data=inline_tests.spliced(file.data, cuts))
+            layer[path] = replace(file, data=syntax.spliced(file.data, cuts))
     return layer
 
 
-def _removal_of(path: str, data: bytes, test: OutlinePart) -> tuple[int, int, bytes]:
+def _removal_of(path: str, data: bytes, test: OutlinePart) -> syntax.Splice:
     """Returns a test's span, and what must stand there for the file to compile without it."""
     text = data[test.start : test.end]
     language = syntax.language(path)
@@ -390,7 +390,7 @@ def _go_without_clashes(edit: FileEdit, file: File, restored: Sequence[FileEdit]
         for node in syntax.walk(js_go_rust.parse_tree(edit.path, data))
         if node.type in ("identifier", "type_identifier") and syntax.text(node) in clashing
     ]
-    return replace(file, data=inline_tests.spliced(data, renames))
+    return replace(file, data=syntax.spliced(data, renames))
 
 
 def _rust_with_added_modules(edit: FileEdit, file: File) -> File:
