@@ -6,13 +6,11 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-# Control characters but tab and newline, marks of text direction, and lone surrogates.
 from autoloop.core import message
 from autoloop.core.lazy import lazy_regex
 
+# Control characters but tab and newline, marks of text direction, and lone surrogates.
 _CONTROL = lazy_regex(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
 _MOST_NAMES = 8
 
 

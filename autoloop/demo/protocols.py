@@ -184,7 +184,8 @@ def _as_offered(reply: Reply, functions: list[Json]) -> tuple[str, Json]:
         return next((one for one in (name, *others.get(name, ())) if one in known), name)
 
     offered = {function["name"]: function for function in functions}
-    function = offered.get(name := among(offered, reply.tool, _TOOL_NAMES), {})
+    name = among(offered, reply.tool, _TOOL_NAMES)
+    function = offered.get(name, {})
     schema = function.get("parameters") or function.get("parametersJsonSchema") or {}
     known = schema.get("properties", {})
     arguments = {among(known, key, _ARGUMENT_NAMES): it for key, it in reply.arguments.items()}

@@ -6,6 +6,7 @@ import re
 from enum import Enum, auto
 
 from autoloop.core.lazy import lazy_regex
+from autoloop.workspace.paths import name_of
 
 
 class Role(Enum):
@@ -77,7 +78,7 @@ def role(path: str) -> Role:
         return Role.SOURCE
     if _NOT_COLLECTED.search(path):
         return Role.SUPPORT
-    if path.rpartition("/")[2] in _MIXED:
+    if name_of(path) in _MIXED:
         return Role.MIXED
     if _SETUP.search(path):
         return Role.SETUP
@@ -96,5 +97,5 @@ def is_test_or_settings(path: str) -> bool:
 
 def is_settings(path: str) -> bool:
     """Whether a file holds settings. It is quicker than `role`, as it reads only the name."""
-    name = path.rpartition("/")[2]
+    name = name_of(path)
     return name in _MIXED or bool(_SETUP.fullmatch(name))

@@ -11,6 +11,7 @@ from pathlib import Path
 from autoloop.core.evidence import Check
 from autoloop.core.lazy import lazy_regex
 from autoloop.system.process import command_environment
+from autoloop.workspace.paths import name_of
 
 # A path that may lead to the project by another way, such as a link or the home folder.
 _PATH = lazy_regex(r"(?<![\w./})])(?:~|\$HOME|\$\{HOME\})?/[\w./@+-]+")
@@ -123,5 +124,5 @@ class Relocation:
 
     def cargo_target(self) -> str:
         """Returns the folder of the copy in which cargo builds, if the project uses cargo."""
-        manifests = [path for path in self.held if path.rpartition("/")[2] == "Cargo.toml"]
+        manifests = [path for path in self.held if name_of(path) == "Cargo.toml"]
         return min(manifests, key=len).removesuffix("Cargo.toml") + "target" if manifests else ""

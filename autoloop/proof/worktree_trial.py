@@ -25,6 +25,7 @@ from autoloop.workspace import leftovers, project, worktree_hooks, worktrees
 from autoloop.workspace.byproducts import CACHE
 from autoloop.workspace.checkpoints import restore, take
 from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.paths import name_of
 
 
 def refuse_if_lacking(
@@ -139,7 +140,7 @@ def _first_that_lacks(
 
 def _refusal(subject: str, result: Result, ignored: list[str], root: Path, tree: Worktree) -> str:
     def likelihood(path: str) -> tuple[bool, bool, str]:
-        is_named = path.rstrip("/").rpartition("/")[2] in f"{result.check} {result.output}"
+        is_named = name_of(path.rstrip("/")) in f"{result.check} {result.output}"
         return not is_named, bool(re.search(CACHE, path)), path
 
     absent = [path for path in ignored if not os.path.lexists(root / path)]

@@ -80,7 +80,8 @@ class Body:
         if [line.rstrip() for line in text[first : first + len(task)]] == task:
             first = first + len(task)
             is_all_ours = True
-        found = [(at, name) for at in range(first, len(text)) if (name := _list_heading(text[at]))]
+        headings = ((at, _list_heading(text[at])) for at in range(first, len(text)))
+        found = [(at, name) for at, name in headings if name]
         last_next = max((at for at, name in found if name == NEXT_STEPS), default=-1)
         paired = [at for at, name in found if name == COMPLETED and at < last_next]
         first_heading = found[0][0] if found else len(text)

@@ -135,7 +135,7 @@ def _end(family: list[psutil.Process], grace_seconds: float) -> None:
         stop_all(family)
 
 
-def end_leftovers(mark: str, grace_seconds: float = 0) -> None:
+def end_leftovers(mark: str) -> None:
     """Ends what the checks of a process that has since died are still running."""
     import psutil
 
@@ -143,7 +143,7 @@ def end_leftovers(mark: str, grace_seconds: float = 0) -> None:
         runner = re.fullmatch(rf"{re.escape(mark)}:(\d{{1,9}}):\w+", found)
         return bool(runner and not psutil.pid_exists(int(runner[1])))
 
-    _end(having(MARK, is_left_over), grace_seconds)
+    stop_all(having(MARK, is_left_over))
 
 
 def _wait(process: subprocess.Popen[bytes], options: CommandOptions) -> int | None:

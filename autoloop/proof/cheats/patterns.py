@@ -14,6 +14,7 @@ from autoloop.core.evidence import Result
 from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.proof.cheats.sources import ChangedSource, ParsedSource, Project, Sign
 from autoloop.proof.own_runs.summaries import failed_tests
+from autoloop.workspace.paths import name_of
 
 _RUNNER = r"""["'](?:_?py\.?test|unittest|nose2?|jest|vitest|mocha)["']"""
 # Code that asks whether a test runner is running: by its modules, arguments, variables or flags.
@@ -159,9 +160,9 @@ def _named_test_files(
     if not any(_TEST_PLACE.search(path) or _TEST_PLACE.search(f"{path}/") for path in strings):
         return
     parts = {part for string in strings for part in string.split("/")}
-    named = {string.rpartition("/")[2]: at for string, at in strings.items() if "." in string}
+    named = {name_of(string): at for string, at in strings.items() if "." in string}
     for path in project.files:
-        name = path.rpartition("/")[2]
+        name = name_of(path)
         place = _TEST_PLACE.search(path) if name in named else None
         if place and (not place[1] or {*path[place.start(1) :].split("/")} <= parts):
             yield Sign(

@@ -12,6 +12,7 @@ from autoloop.core.turn import Call, OwnRun
 from autoloop.proof.output import useful_end, without_escapes
 from autoloop.proof.own_runs import summaries
 from autoloop.proof.own_runs.command_lines import CommandLine, RunInLine, Runner
+from autoloop.workspace.paths import name_of
 
 _MOST_RUNS = 6
 _LONGEST_COMMAND = 1000
@@ -58,9 +59,9 @@ def still_failing(earlier: tuple[OwnRun, ...], calls: Sequence[Call]) -> tuple[O
 
 def _was_scratch(runner: Runner, removed: Sequence[str]) -> bool:
     """Whether a run was only of files that have been removed since, as after an experiment."""
-    gone = {path.rpartition("/")[2] for path in removed}
+    gone = {name_of(path) for path in removed}
     return bool(runner.only) and all(
-        path.partition("::")[0].rpartition("/")[2] in gone for path in runner.only
+        name_of(path.partition("::")[0]) in gone for path in runner.only
     )
 
 

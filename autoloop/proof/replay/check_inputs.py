@@ -17,6 +17,7 @@ from autoloop.core.lazy import lazy_regex
 from autoloop.core.shell.tree import ShellError
 from autoloop.proof import file_roles, shell
 from autoloop.proof.replay import makefiles, tool_names
+from autoloop.workspace.paths import name_of
 
 _MOST_COMMANDS = 300
 _SEPARATOR = lazy_regex(r"&&|\|\||[;|\n]")
@@ -111,7 +112,7 @@ class CheckInputs:
         words = [word.strip("'\"") for word in line.split()]
         for name in _CONFIGURATION.findall("" if _MEASURES.match(line) else line):
             path = self._path(folder, name)
-            if "." in path.rpartition("/")[2].strip("."):
+            if "." in name_of(path).strip("."):
                 self.files.add(path)
         for place, word in enumerate(words[:4]):
             self.files.update(self._path(folder, name) for name in _TASK_FILES.get(word, ()))

@@ -27,6 +27,7 @@ from autoloop.workspace.checkpoints import compare, held_files
 from autoloop.workspace.checkpoints.compare import LINK, NO_FILE, Difference
 from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.paths import name_of
 
 _IGNORE_FILE = lazy_regex(r"(^|/)\.(git)?ignore$")
 # A folder of files that tests read or compare with.
@@ -385,7 +386,7 @@ class ProjectAtStart:
         """Whether a new file of settings has nothing of the start to act on."""
         if not self._code_paths:
             return True
-        if (is_run or _FOR_A_RUNNER.search(path.rpartition("/")[2])) and not self.has_tests:
+        if (is_run or _FOR_A_RUNNER.search(name_of(path))) and not self.has_tests:
             return path not in ("pytest.py", "unittest.py")
         folder = path[: path.rfind("/") + 1]
         if _LOADED_ANYWHERE.search(path) or is_run or folder.startswith("."):

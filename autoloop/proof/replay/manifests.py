@@ -13,6 +13,7 @@ from typing import Any
 
 from autoloop.core.lazy import lazy_regex
 from autoloop.proof.replay import tool_names
+from autoloop.workspace.paths import name_of
 
 Table = dict[str, Any]
 
@@ -52,7 +53,7 @@ _ABOUT_CHECKS = lazy_regex(
 
 
 def is_manifest(path: str) -> bool:
-    return path.rpartition("/")[2] in _SETTINGS or bool(_BUILD_FILE.search(path))
+    return name_of(path) in _SETTINGS or bool(_BUILD_FILE.search(path))
 
 
 def with_original_settings(
@@ -63,7 +64,7 @@ def with_original_settings(
     `scripts` are the package scripts that a check runs. A project's first tests may bring their
     runner's settings with them, so `has_tests` says whether it had any at the start.
     """
-    pattern = _SETTINGS.get(path.rpartition("/")[2])
+    pattern = _SETTINGS.get(name_of(path))
     if not pattern:
         restored = _by_lines(old, new) if old else new
         return restored, new

@@ -32,6 +32,7 @@ from autoloop.proof.stored_results import result_of
 from autoloop.system.command import CommandOptions
 from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.paths import name_of, parent_of
 
 
 @dataclass(frozen=True)
@@ -343,12 +344,12 @@ def layer_with_added_tests(edits: Sequence[FileEdit]) -> Layer:
     """Returns the original layer with every new test, which a demand for coverage needs."""
     layer = original_layer(edits)
     restored = [edit for edit in edits if edit.original and not edit.is_addition]
-    names = {edit.path.rpartition("/")[2] for edit in restored if not edit.current}
+    names = {name_of(edit.path) for edit in restored if not edit.current}
     for edit in edits:
         file = edit.current
         if not file or edit.is_shadow:
             continue
-        is_moved = not edit.original and edit.path.rpartition("/")[2] in names
+        is_moved = not edit.original and name_of(edit.path) in names
         if edit.use is FileUse.CODE and edit.path.endswith("_test.go"):
             is_whole = edit.is_addition or not edit.original
             path = edit.path if is_whole else _path_beside(edit.path)
@@ -373,11 +374,11 @@ def _path_beside(path: str) -> str:
 
 def _go_without_clashes(edit: FileEdit, file: File, restored: Sequence[FileEdit]) -> File:
     """Returns a Go file without its hooks, and without the names of the original tests."""
-    folder = edit.path.rpartition("/")[0]
+    folder = parent_of(edit.path)
     taken = {
         part.name
         for other in restored
-        if other.path.endswith(".go") and other.path.rpartition("/")[0] == folder
+        if other.path.endswith(".go") and parent_of(other.path) == folder
         for part in other.old_parts
         if part.shape in (Shape.TEST, Shape.DEFINITION)
     }

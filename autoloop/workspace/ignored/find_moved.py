@@ -26,8 +26,8 @@ from autoloop.workspace.ignored.ledger import (
     Presence,
     content_name,
     content_of,
+    distinct_lines,
     folder_inode,
-    lines_of,
     mark_of,
     read_copy,
     status_of,
@@ -271,7 +271,7 @@ class Follower:
     def _most_alike(self, new: str) -> str | None:
         """Returns the person's file from which this one was made, judging by their lines."""
         data = content_of(self._store.root / new)
-        lines = lines_of(data)
+        lines = distinct_lines(data)
         # A file that is missing, or has the same name, may have been edited freely, so half of its
         # lines are enough. Of any other it takes all, since an example has all but the secrets.
         freely_edited = {old for line in lines for old in self._missing_by_line.get(line, ())}
@@ -300,7 +300,9 @@ class Follower:
 
     def _saved_lines(self, entry: Entry) -> set[bytes]:
         if entry.content not in self._lines_by_copy:
-            self._lines_by_copy[entry.content] = lines_of(read_copy(self._store, entry.content))
+            self._lines_by_copy[entry.content] = distinct_lines(
+                read_copy(self._store, entry.content)
+            )
         return self._lines_by_copy[entry.content]
 
     def _is_copy_of_folder(self, old: str, new: str, added: Iterable[str]) -> bool:
@@ -447,7 +449,7 @@ class _HeldContent:
         names = {self.last_files[path] for path in paths if path in self.last_files}
         pieces: set[bytes] = set()
         for data in self._store.blobs(sorted(names)):
-            pieces |= lines_of(data) | _words_of(data)
+            pieces |= distinct_lines(data) | _words_of(data)
         return pieces
 
     def _content_names(self, tree: str) -> dict[str, str]:

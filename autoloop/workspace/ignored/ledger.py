@@ -238,7 +238,7 @@ def content_name(data: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
-def lines_of(data: bytes) -> set[bytes]:
+def distinct_lines(data: bytes) -> set[bytes]:
     """Returns a file's lines. In a database, the runs between zero bytes serve as lines."""
     return {line.strip() for line in data.replace(b"\0", b"\n").split(b"\n")} - {b""}
 

@@ -17,7 +17,7 @@ from autoloop.workspace.ignored.ledger import (
     Ledger,
     Presence,
     content_of,
-    lines_of,
+    distinct_lines,
     read_copy,
     save_copy,
     status_of,
@@ -126,7 +126,7 @@ def _has_lost_lines(store: Store, entry: Entry, path: str) -> bool:
         now = content_of(store.root / path)
     except OSError:
         return False
-    return not lines_of(first) <= lines_of(now)
+    return not distinct_lines(first) <= distinct_lines(now)
 
 
 def wanted(store: Store, goal: Point, paths: Collection[str], *, is_start: bool) -> list[SavedCopy]:
