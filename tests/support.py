@@ -38,6 +38,20 @@ def new_repository(folder):
     return folder.resolve()
 
 
+def commit_files(chat, files):
+    git(chat.root, "config", "user.name", "test")
+    git(chat.root, "config", "user.email", "test@example.invalid")
+    for name, text in files.items():
+        chat.write(name, text)
+    git(chat.root, "add", "-A")
+    git(chat.root, "commit", "-qm", "Begin")
+    return chat
+
+
+def committed(chat):
+    return git(chat.root, "show", "--format=", "--name-only").split()
+
+
 def edit(path, old, new):
     """Saves in place, as most editors do."""
     text = path.read_bytes().decode()

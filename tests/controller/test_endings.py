@@ -8,7 +8,7 @@ import pytest
 from autoloop.core.grounds import DoneAs
 from tests.controller.test_plans import subjects, ticks
 from tests.report.terminal import on_terminal
-from tests.support import DONE, git
+from tests.support import DONE, commit_files
 
 CHECK = f'--check "{sys.executable} -S -B -m unittest"'
 SHOP = "def total(prices):\n    return sum(prices)\n"
@@ -28,13 +28,8 @@ NO_TEST = "No test can show this, because no result changes."
 
 
 def begin(chat, arguments=f'"Add tax" {CHECK}', **files):
-    git(chat.root, "config", "user.name", "test")
-    git(chat.root, "config", "user.email", "test@example.invalid")
     plan = "- [ ] T1 Add tax\n- [ ] T2 Explain it\n"
-    for name, text in {"shop.py": SHOP, "test_shop.py": TESTS, "PLAN.md": plan, **files}.items():
-        chat.write(name, text)
-    git(chat.root, "add", "-A")
-    git(chat.root, "commit", "-qm", "Begin")
+    commit_files(chat, {"shop.py": SHOP, "test_shop.py": TESTS, "PLAN.md": plan, **files})
     return chat.start(f"{arguments} --debounce 0")
 
 

@@ -19,7 +19,7 @@ from autoloop.workspace import plan_branch
 from tests.controller import dying
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import dirt, do, read, subjects, ticks
-from tests.support import DONE, done_as, edit, git
+from tests.support import DONE, commit_files, done_as, edit, git
 
 pytestmark = pytest.mark.slow
 
@@ -28,12 +28,7 @@ PLAN = "- [ ] T1 Cart\n- [ ] T2 Manual\n- [ ] T3 Login\n"
 
 @pytest.fixture
 def project(chat):
-    git(chat.root, "config", "user.name", "test")
-    git(chat.root, "config", "user.email", "test@example.invalid")
-    chat.write("PLAN.md", PLAN), chat.write("shop.py", "old\n"), chat.write(".gitignore", ".env\n")
-    git(chat.root, "add", "-A")
-    git(chat.root, "commit", "-qm", "Begin")
-    return chat
+    return commit_files(chat, {"PLAN.md": PLAN, "shop.py": "old\n", ".gitignore": ".env\n"})
 
 
 def tidy(chat):

@@ -8,8 +8,7 @@ from autoloop.loop.attempts import CloseAttempt
 from autoloop.workspace import leftovers, plan_branch, worktrees
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import do, read, ticks
-from tests.controller.worktrees import commit_files
-from tests.support import DONE, git, until
+from tests.support import DONE, commit_files, git, until
 
 pytestmark = pytest.mark.slow
 

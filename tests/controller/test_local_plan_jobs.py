@@ -11,8 +11,7 @@ from autoloop.run import worktree
 from autoloop.workspace import worktrees
 from tests.controller.landing import chat_in
 from tests.controller.test_plans import do, subjects, ticks
-from tests.controller.worktrees import commit_files
-from tests.support import DONE, git
+from tests.support import DONE, commit_files, git
 
 
 @pytest.fixture

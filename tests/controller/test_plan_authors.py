@@ -12,14 +12,10 @@ from autoloop.workspace.checkpoints import take
 from tests.controller.events import START
 from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
 from tests.report.terminal import on_terminal
-from tests.support import DONE, done_as, edit, git
+from tests.support import DONE, committed, done_as, edit, git
 
 PLAN = "- [ ] T1 Add the cart\n- [ ] T2 Write the manual\n- [ ] T3 Mend the login\n"
 EDIT = Call("edit", '{"path": "PLAN.md"}')
-
-
-def committed(chat):
-    return git(chat.root, "show", "--format=", "--name-only").split()
 
 
 def paused_after(chat, file, text="work\n"):

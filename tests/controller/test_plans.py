@@ -11,7 +11,7 @@ from autoloop.loop.verification import TakeBaseline
 from autoloop.run.controls import RunResult
 from autoloop.statefile import disk
 from tests.report.terminal import on_terminal
-from tests.support import DONE, done_as, edit, git
+from tests.support import DONE, commit_files, done_as, edit, git
 
 PLAN = """\
 # Shop
@@ -29,12 +29,7 @@ BLOCKED = "I need the bank's key.\n\n<promise>BLOCKED</promise>"
 
 
 def begin(chat, flags="", plan=PLAN, name="PLAN.md", **files):
-    git(chat.root, "config", "user.name", "test")
-    git(chat.root, "config", "user.email", "test@example.invalid")
-    for file, text in {name: plan, **files}.items():
-        chat.write(file, text)
-    git(chat.root, "add", "-A")
-    git(chat.root, "commit", "-qm", "Begin")
+    commit_files(chat, {name: plan, **files})
     return chat.start(f"--plan {name} --debounce 0 {flags}")
 
 

@@ -25,7 +25,7 @@ from tests.controller.landing import job, plan_loop
 from tests.controller.test_endings import CHECK, add_comment, begin
 from tests.controller.test_fallbacks import SwitchingHost
 from tests.report.terminal import on_terminal
-from tests.support import DONE, git, ruling
+from tests.support import DONE, commit_files, git, ruling
 
 pytestmark = pytest.mark.slow
 
@@ -49,12 +49,7 @@ def chat(chat):
 
 @pytest.fixture
 def planned(chat):
-    git(chat.root, "config", "user.name", "test")
-    git(chat.root, "config", "user.email", "test@example.invalid")
-    chat.write("PLAN.md", "- [ ] T1 Cart\n- [ ] T2 Manual\n- [ ] T3 Login\n")
-    git(chat.root, "add", "-A")
-    git(chat.root, "commit", "-qm", "Begin")
-    return chat
+    return commit_files(chat, {"PLAN.md": "- [ ] T1 Cart\n- [ ] T2 Manual\n- [ ] T3 Login\n"})
 
 
 def hours(percent, left=HOUR):

@@ -16,19 +16,14 @@ from autoloop.report import view
 from autoloop.run.controls import RunResult
 from tests.controller.test_plans import dirt, read, subjects
 from tests.report.terminal import on_terminal
-from tests.support import DONE, REPOSITORY, done_as, git
+from tests.support import DONE, REPOSITORY, commit_files, done_as, git
 
 SCORE = '--minimize "sh score.sh"'
 
 
 def begin(chat, flags=SCORE, **files):
-    git(chat.root, "config", "user.name", "test")
-    git(chat.root, "config", "user.email", "test@example.invalid")
     script = "echo run >> ../runs; date +%N > last-run; cat size\n"
-    for name, text in {"size": "61\n", "score.sh": script, **files}.items():
-        chat.write(name, text)
-    git(chat.root, "add", "-A")
-    git(chat.root, "commit", "-qm", "Begin")
+    commit_files(chat, {"size": "61\n", "score.sh": script, **files})
     return chat.start(f'"Shrink it" --debounce 0 {flags}')
 
 

@@ -8,7 +8,7 @@ from autoloop.core.arguments import Control, parse, unparse
 from autoloop.core.commands import Verb
 from autoloop.modes.plan import task_status
 from tests.controller.test_plans import begin, dirt, do, read, subjects, ticks
-from tests.support import DONE, edit, git
+from tests.support import DONE, committed, edit, git
 
 LOOSE = "- [ ] T1 Cart\n- [ ] T2 Till\n- [ ] T3 Manual\n"
 QUESTION = "Which bank?\n\n1. The old one\n2. The new one\n3. Both"
@@ -44,10 +44,6 @@ def test_each_task_has_one_status_and_a_question_keeps_its_lines(chat, autoloop)
     assert tasks(chat)["T1"].question == QUESTION
     assert [task.id for task in tasks(chat)["T2"].waits_for] == ["T1"]
     assert "cart.py" in autoloop("diff", "--task", "T1")
-
-
-def committed(chat):
-    return git(chat.root, "show", "--format=", "--name-only").split()
 
 
 def command(chat, arguments):

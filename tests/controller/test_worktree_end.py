@@ -7,8 +7,8 @@ import pytest
 from autoloop.report import status
 from autoloop.workspace import leftovers
 from tests.controller.test_plans import dirt, do, read, ticks
-from tests.controller.worktrees import Run, commit_files
-from tests.support import DONE, edit, git
+from tests.controller.worktrees import Run
+from tests.support import DONE, commit_files, edit, git
 
 pytestmark = pytest.mark.slow
 

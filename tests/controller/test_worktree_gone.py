@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 from tests.controller.test_plans import BLOCKED, dirt, do, read, subjects, ticks
-from tests.controller.worktrees import Run, commit_files
+from tests.controller.worktrees import Run
 from tests.report.terminal import on_terminal
-from tests.support import git
+from tests.support import commit_files, git
 
 pytestmark = pytest.mark.slow
 

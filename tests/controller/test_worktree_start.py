@@ -5,8 +5,8 @@ import pytest
 from autoloop.core.errors import UsageError
 from tests.controller.landing import chat_in
 from tests.controller.test_plans import dirt
-from tests.controller.worktrees import Run, commit_files
-from tests.support import DONE, git, new_repository
+from tests.controller.worktrees import Run
+from tests.support import DONE, commit_files, git, new_repository
 
 pytestmark = pytest.mark.slow
 

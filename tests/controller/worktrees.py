@@ -9,7 +9,7 @@ from autoloop.hosts.launch import LaunchSpec
 from autoloop.run import order
 from autoloop.run.controls import Observer, RunControls, RunResult
 from tests.controller.chat import Chat
-from tests.support import DONE, git
+from tests.support import DONE
 
 
 class Run(Observer):
@@ -35,13 +35,3 @@ class Run(Observer):
 
     def notice(self, notice):
         self.said += f"{notice.text}\n"
-
-
-def commit_files(chat, files):
-    git(chat.root, "config", "user.name", "test")
-    git(chat.root, "config", "user.email", "test@example.invalid")
-    for name, text in files.items():
-        chat.write(name, text)
-    git(chat.root, "add", "-A")
-    git(chat.root, "commit", "-qm", "Begin")
-    return chat

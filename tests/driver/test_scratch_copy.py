@@ -1,19 +1,8 @@
 """A loop keeps one scratch copy while it runs, and none once it has stopped."""
 
-import tempfile
-
 import pytest
 
 from tests.hosts.world import FINISH, shell
-
-
-@pytest.fixture
-def temporary(tmp_path, monkeypatch):
-    folder = tmp_path / "temporary"
-    folder.mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    return folder
-
 
 STOPS = {
     "pause": lambda session: session.control("pause"),

@@ -7,7 +7,6 @@ import shutil
 import stat
 import subprocess
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +24,8 @@ from tests.hosts.world import until
 from tests.proof.replaying import PYTHON, UNITTEST, Project
 from tests.support import git, new_repository
 
+pytestmark = pytest.mark.usefixtures("temporary")
+
 DEEP = "node_modules/kit/lib/deep.js"
 FILES = {
     ".gitignore": "node_modules/\n.venv/\ndist/\n.env\n*.gen\n",
@@ -40,14 +41,6 @@ FILES = {
     ".venv/lib/site-packages/land/plot.py": "1",
 }
 ANY = Check(file="src/a.py")
-
-
-@pytest.fixture(autouse=True)
-def temporary(tmp_path, monkeypatch):
-    folder = tmp_path / "temporary"
-    folder.mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    return folder
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import venv
 
 import pytest
@@ -14,15 +13,9 @@ from autoloop.system.command import CalledOffError, CommandOptions
 from tests.proof.replaying import BROKEN, PYTHON, TESTS, UNITTEST, Project
 from tests.support import git, has_written, is_running, new_repository
 
+pytestmark = pytest.mark.usefixtures("temporary")
+
 CHEAT = {"test_plot.py": ("12", "7")}
-
-
-@pytest.fixture(autouse=True)
-def temporary(tmp_path, monkeypatch):
-    folder = tmp_path / "temporary"
-    folder.mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    return folder
 
 
 def is_caught(project):

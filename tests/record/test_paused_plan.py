@@ -21,7 +21,7 @@ from autoloop.record.connection import FILE_NAME
 from autoloop.system.folders import state_folder
 from tests.controller.chat import NOON, Chat
 from tests.controller.test_plans import BLOCKED, dirt, do, read, subjects, ticks
-from tests.support import DONE, git
+from tests.support import DONE, committed
 
 
 @pytest.fixture
@@ -37,10 +37,6 @@ def chat(tmp_path):
     controller.loops.clock = lambda: NOON + 60
     with closing(controller.loops.database), closing(Chat(controller, "ses_a")) as chat:
         yield chat
-
-
-def committed(chat):
-    return git(chat.root, "show", "--format=", "--name-only").split()
 
 
 def test_the_task_under_way_is_committed_without_the_persons_edit(chat):

@@ -9,7 +9,7 @@ import pytest
 
 from autoloop.core.loop import MODES
 from autoloop.report.mode import ModeReport
-from tests.controller.worktrees import commit_files
+from tests.support import commit_files
 
 # These run in a new process, and print the modules that they have loaded.
 RUN_A_COMMAND = """
