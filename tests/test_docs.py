@@ -11,7 +11,7 @@ from scripts import reference
 from tests.support import REPOSITORY
 
 PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
-GUIDES = [page for page in PAGES if page.parent.name == "guides"]
+GUIDES = sorted(REPOSITORY.glob("docs/guides/*.md"))
 
 
 def rows(page):

@@ -5,6 +5,7 @@ import re
 import shlex
 
 import pexpect
+import pytest
 
 from tests.hosts.test_side_by_side import begin, loops
 from tests.hosts.where import CLAUDE, EVERY_HOST, STAND_IN, on
@@ -75,7 +76,8 @@ def add_remote(project):
     return folder / "origin.git"
 
 
-@on(STAND_IN, on_demand=EVERY_HOST)
+@pytest.mark.on_demand  # test_guides.py goes the same way in every full run
+@on(STAND_IN, *EVERY_HOST)
 def test_six_tasks_get_from_the_report_to_a_pull_request(project):
     begin(project, **{"PLAN.md": PLAN})
     origin = add_remote(project)

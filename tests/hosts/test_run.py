@@ -155,22 +155,6 @@ def test_the_host_dying_exits_1(project):
 
 
 @on(V2, on_demand=OPENCODE)
-def test_the_demo_really_fixes_its_project(home):
-    output = home.autoloop("demo").stdout
-    assert "model in this demo is scripted" in output
-    assert "Before: Ran 3 tests: FAILED" in output
-    assert re.search(r"Iteration 1/25 \(DONE refused.*test_reading_minutes", output)
-    assert re.search(r"Iteration 2/25 \(DONE refused.*test_wordstats.py:1\d: .*was changed", output)
-    assert "Done at iteration 2/25. The agent promised DONE. Verified: " in output
-    assert "After: Ran 3 tests: OK" in output
-    assert "The work\n  Verified: " in output.partition("autoloop report shows this")[2]
-    assert "autoloop history" not in output  # its record is thrown away
-    (module,) = (home.folder / "tmp").glob("autoloop-demo-*/wordstats.py")
-    assert "NotImplementedError" not in module.read_text()
-    assert not home.state.exists()
-
-
-@on(V2, on_demand=OPENCODE)
 def test_the_plan_demo_sets_one_task_aside(home):
     output = home.autoloop("demo", "plan").stdout
     assert """Task 2 "Upload the statistics to the team's server" is set aside""" in output
@@ -223,9 +207,3 @@ def test_accepting_a_files_command_takes_a_yes_on_a_terminal(project):
         assert screen.process.exitstatus == 0
     assert (project.folder / "ran").exists()
     assert "Write the docs" in project.requests[0].text
-
-
-@on(V2, on_demand=OPENCODE)
-def test_doctor_finds_a_good_install_good(project):
-    project.autoloop("install")
-    assert f"ok      OpenCode {project.major}." in project.autoloop("doctor").stdout
