@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Sequence
 from dataclasses import field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from autoloop.core.attempt import TaskName
 from autoloop.core.errors import UsageError
@@ -24,7 +24,9 @@ from autoloop.report.morning import Facts
 from autoloop.report.rows import Row
 
 if TYPE_CHECKING:
+    from autoloop.workspace.checkpoints.compare import Difference
     from autoloop.workspace.checkpoints.join_changes import Changes
+    from autoloop.workspace.checkpoints.store import Store
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,13 @@ class Need:
     links: Sequence[Link] = ()
 
 
+class StoredFiles(NamedTuple):
+    """Files that differ, and the store that has both of their versions."""
+
+    store: Store
+    files: Sequence[Difference]
+
+
 @dataclass(frozen=True)
 class TaskNow:
     """A task as it stands now, however often it has been attempted."""
@@ -97,7 +106,7 @@ class TaskNow:
     # The loop of the job that is at it now, if one is.
     job: int = 0
     # All of its work, as far as checkpoints have it.
-    work: Sequence[Changes] = ()
+    work: Sequence[StoredFiles] = ()
     # The commands that show it, go on with it, bring back its saved work, and drop it.
     read: Action | None = None
     resume: Action | None = None

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from autoloop.core.attempt import TaskName
 from autoloop.core.commands import Verb
-from autoloop.core.errors import AutoloopError
 from autoloop.core.lazy import lazy_regex
 from autoloop.core.loop import PLAN_TASK, Reason
 from autoloop.core.message import offer
@@ -21,13 +20,22 @@ from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import STRIKES
-from autoloop.modes.plan import plan_edits, task_status, task_work, wording
+from autoloop.modes.plan import plan_edits, report_files, task_status, task_work, wording
 from autoloop.modes.plan.reading import Plan, Task
 from autoloop.modes.plan.state import PlanState
 from autoloop.modes.plan.task_status import Status, TaskStatus
 from autoloop.report import rows
 from autoloop.report.actions import Action, Spell
-from autoloop.report.mode import Link, ModeReport, MorningPart, Need, StatusPart, TaskNow, ViewPart
+from autoloop.report.mode import (
+    Link,
+    ModeReport,
+    MorningPart,
+    Need,
+    StatusPart,
+    StoredFiles,
+    TaskNow,
+    ViewPart,
+)
 from autoloop.report.morning import Facts
 from autoloop.report.rows import Row, Tone
 from autoloop.workspace.checkpoints.join_changes import Changes
@@ -116,7 +124,12 @@ class PlanReport(ModeReport):
         plan = plan_edits.parsed(text, self.own.tag) if text else Plan("", "", "", ())
         file = self.state.loop.plan
         own_words = "" if self.state.loop.task == PLAN_TASK else self.state.loop.task
-        tasks = [self._task_now(status, plan, database) for status in statuses]
+        in_plan = {task.key: task for task in plan.tasks}
+        work = report_files.of_each(self.state, database, statuses)
+        tasks = [
+            self._task_now(one, in_plan.get(one.task.key), work.get(one.task.key, []))
+            for one in statuses
+        ]
         title = plan.title or own_words or f"Work through {file}"
         chosen = [task for task in tasks if self.own.only in ("", task.name.key)]
         return MorningPart(
@@ -131,12 +144,8 @@ class PlanReport(ModeReport):
             ways_back=[],  # a task is dropped instead
         )
 
-    def _task_now(self, task: TaskStatus, plan: Plan, database: Database) -> TaskNow:
+    def _task_now(self, task: TaskStatus, in_plan: Task | None, work: list[StoredFiles]) -> TaskNow:
         state = self.state
-        work = []
-        with suppress(AutoloopError, OSError):  # its checkpoints have been pruned
-            work = task_work.whole(state, database, task)
-        in_plan = plan.task(task.task.key)
         is_open_to_commands = in_plan and not state.parent
         now = TaskNow(
             name=task.task,

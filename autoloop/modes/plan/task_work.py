@@ -24,6 +24,11 @@ def whole(state: LoopState, database: Database, task: TaskStatus) -> list[Change
 
     It raises AutoloopError if the checkpoints have been pruned.
     """
+    return joined(state, pieces_of(state, database, task))
+
+
+def pieces_of(state: LoopState, database: Database, task: TaskStatus) -> list[Changes]:
+    """Returns the spans in which the task was worked on, with all that changed in them."""
     pieces = of_accounts(state, database, task.kept)
     worker = task.worker
     attempt = worker.work.attempt if worker else None
@@ -32,6 +37,10 @@ def whole(state: LoopState, database: Database, task: TaskStatus) -> list[Change
     if worker and attempt:
         spans = (*attempt.left_over, *attempt.spans)
         pieces += [Changes(database.store(worker), *span) for span in spans]
+    return pieces
+
+
+def joined(state: LoopState, pieces: Sequence[Changes]) -> list[Changes]:
     if not pieces:
         return []
     last = pieces[-1]

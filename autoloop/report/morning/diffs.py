@@ -17,7 +17,8 @@ from pygments.util import ClassNotFound
 from autoloop.core.errors import AutoloopError
 from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import clip, printable
-from autoloop.report.morning.file_changes import FileChanges, StoredFiles
+from autoloop.report.mode import StoredFiles
+from autoloop.report.morning.file_changes import FileChanges
 from autoloop.system.masking import masked
 from autoloop.workspace.checkpoints import take
 from autoloop.workspace.checkpoints.compare import Difference

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import field
 from pathlib import Path
-from typing import NamedTuple
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.lazy import dataclass
@@ -17,7 +16,7 @@ from autoloop.loop.state import LoopState
 from autoloop.record.tables import SavedSpan
 from autoloop.report import missing
 from autoloop.report.missing import Missing
-from autoloop.report.mode import TaskNow
+from autoloop.report.mode import StoredFiles, TaskNow
 from autoloop.report.morning import Facts
 from autoloop.workspace import ignored_files, uncommitted, worktrees
 from autoloop.workspace.byproducts import work_among
@@ -27,13 +26,6 @@ from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.ignored_files import Deleted
 
 _MOST_FILES = 500
-
-
-class StoredFiles(NamedTuple):
-    """Files that differ, and the store that has both of their versions."""
-
-    store: Store
-    files: Sequence[Difference]
 
 
 @dataclass
@@ -81,10 +73,7 @@ def of(state: LoopState, database: Database, tasks: Sequence[TaskNow]) -> FileCh
 
 def _of_task(task: TaskNow, state: LoopState, database: Database) -> list[StoredFiles]:
     if task.work:
-        return [
-            StoredFiles(one.store, compare.between(one.store, *one.span, with_lines=True))
-            for one in task.work
-        ]
+        return list(task.work)
     # Where no checkpoint has its work, its account still names the files.
     paths = task.account.files if task.account and task.outcome == "done" else ()
     files = [Difference(path, is_held=False) for path in paths if path != state.loop.task_file]

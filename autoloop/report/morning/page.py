@@ -15,6 +15,7 @@ from autoloop.core.lazy import dataclass
 from autoloop.core.message import Message
 from autoloop.core.text import clip, digest, one_line, printable
 from autoloop.loop.database import Database
+from autoloop.report.mode import StoredFiles
 from autoloop.report.morning import (
     Facts,
     charts,
@@ -26,7 +27,7 @@ from autoloop.report.morning import (
 )
 from autoloop.report.morning.diffs import FileDiff
 from autoloop.report.morning.facts import MorningReport
-from autoloop.report.morning.file_changes import FileChanges, StoredFiles
+from autoloop.report.morning.file_changes import FileChanges
 from autoloop.report.morning.wording import Block
 from autoloop.system.masking import masked
 
