@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import compileall
 import os
+import subprocess
+import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import partial
 from math import inf
 from pathlib import Path
 from statistics import median
@@ -13,17 +17,18 @@ from unittest.mock import patch
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
 from benchmarks.checkpoints import project_of, timed
-from benchmarks.common import figure, project_on, scratch
+from benchmarks.common import figure, project_on, scratch, show
 from tests.controller.chat import Chat
 from tests.hosts.hooks.world import HookSession
 from tests.hosts.world import Project, Session
-from tests.support import DONE, git, new_repository, until
+from tests.support import DONE, REPOSITORY, git, new_repository, until
 
 ROUNDS = 5
-MOST_MILLISECONDS = 300
+LOOKING_ROUNDS = 21
+MOST_VERSIONS = 2
 MOST_STATUSES = 5
 # Files, iterations and a plan's tasks.
-SIZES = {"usual": (1000, 10, 10), "large": (100_000, 2000, 1000)}
+SIZES = ((1000, 10, 10), (100_000, 2000, 1000))
 _JUDGED = ("status", "diff --stat", "report")
 _TERMINAL = (*_JUDGED, "history 1", "report --html ../report.html", "plan PLAN.md")
 _SLASH = ("status", "diff --stat --loop 1", "history 1")
@@ -32,6 +37,44 @@ _FLAGS = "--debounce 0 --max unlimited --stall off --poll off"
 
 def typical(work: Callable[..., object], *arguments: object) -> float:
     return median(timed(work, *arguments) for _ in range(ROUNDS))
+
+
+def against_the_version(title: str, root: Path) -> bool:
+    """Times the commands that only look, in turns with the least that any command takes."""
+    program = Path(sys.executable).with_name("autoloop")
+    run = partial(subprocess.run, cwd=root, capture_output=True, check=True)
+    times: dict[str, list[float]] = {line: [] for line in ("--version", *_JUDGED)}
+    for _ in range(LOOKING_ROUNDS):
+        for line, seconds in times.items():
+            seconds.append(timed(run, [program, *line.split()]))
+    return show(title, times, "--version", MOST_VERSIONS)
+
+
+def looking_at(name: str, start: str, reply: str) -> list[bool]:
+    """Each of ten turns edits a file and adds one, in a project of 1,000."""
+    with scratch() as (folder, _), patch.dict(os.environ, XDG_STATE_HOME=str(folder / "state")):
+        root = project_of(folder / "project", 1000)
+        git(root, "config", "user.name", "Dev")
+        git(root, "config", "user.email", "dev@example.invalid")
+        (root / "PLAN.md").write_text("".join(f"- [ ] Port module {n}\n" for n in range(11)))
+        git(root, "add", "PLAN.md")
+        git(root, "commit", "-qm", "Add a plan")
+        with closing(Chat(Controller(root, Database()), "night")) as chat:
+            chat.start(f"{_FLAGS} --check true {start}")
+            for number in range(10):
+                chat.write(f"src/0/0/file{number}.py", "value = 1\n" * 50)
+                chat.write(f"new/{number}.py", "value = 1\n" * 50)
+                chat.reply(f"## Completed\n- [x] Ported module {number}\n\n{reply}")
+            assert chat.loop.iteration == 10, chat.notices
+            while_running = against_the_version(f"{name} that is running", root)
+            chat.commands.cancel(chat.state.id)
+            return [while_running, against_the_version(f"{name} that has ended", root)]
+
+
+def looking() -> list[bool]:
+    compileall.compile_dir(REPOSITORY / "autoloop", quiet=1)  # as an installer does
+    plain = looking_at("A plain loop", "Port the modules", reply="")
+    return [*plain, *looking_at("A plan", "--plan PLAN.md", reply=DONE)]
 
 
 def with_a_night(project: Project, iterations: int, tasks: int) -> None:
@@ -47,14 +90,12 @@ def with_a_night(project: Project, iterations: int, tasks: int) -> None:
     chat.commands.cancel(chat.state.id)
 
 
-def commands(name: str, root: Path, iterations: int, tasks: int) -> list[bool]:
+def commands(root: Path, iterations: int, tasks: int) -> None:
     with project_on(2, root) as project:
         with_a_night(project, iterations, tasks)
-        met = []
         for line in _TERMINAL:
             seconds = typical(project.autoloop, *line.split())
-            most = MOST_MILLISECONDS if name == "usual" and line in _JUDGED else inf
-            met.append(figure(f"autoloop {line}", seconds * 1000, most, "ms"))
+            figure(f"autoloop {line}", seconds * 1000, inf, "ms")
         figure(
             "autoloop restore start", timed(project.autoloop, "restore", "start") * 1000, inf, "ms"
         )
@@ -66,7 +107,6 @@ def commands(name: str, root: Path, iterations: int, tasks: int) -> list[bool]:
             "ms",
         )
         project.autoloop("cancel")
-    return met
 
 
 def slash_commands(host: int | str, root: Path, iterations: int, tasks: int) -> None:
@@ -93,13 +133,13 @@ def answered(session: Session, line: str) -> None:
         session.control(line)
 
 
-def of_a_size(name: str, files: int, iterations: int, tasks: int) -> list[bool]:
+def of_a_size(files: int, iterations: int, tasks: int) -> None:
     print(f"\n{files:,} files, {iterations:,} iterations, {tasks:,} tasks")
     with scratch() as (folder, _):
-        met = commands(name, root := project_of(folder / "project", files), iterations, tasks)
+        root = project_of(folder / "project", files)
+        commands(root, iterations, tasks)
         for host in (1, 2, "claude", "codex"):
             slash_commands(host, root, iterations, tasks)
-    return met
 
 
 def claim(root: Path, edit: Callable[[Chat, int], object], check: str = "true") -> float:
@@ -144,6 +184,8 @@ def claims(folder: Path) -> list[bool]:
 
 
 def measure() -> list[bool]:
-    met = [is_met for name, size in SIZES.items() for is_met in of_a_size(name, *size)]
+    met = looking()
+    for size in SIZES:
+        of_a_size(*size)
     with scratch() as (folder, _), patch.dict(os.environ, XDG_STATE_HOME=str(folder / "state")):
         return [*met, *claims(folder)]

@@ -136,7 +136,7 @@ def choose_loop(
 def numbered_loop(loops: LoopStore, number: int | None) -> LoopState:
     """Returns the loop with that number, or else the latest. It may have ended."""
     live_loops(loops)  # for the hand edits
-    state = history.find(loops.database.history(loops.root), number)
+    state = history.find(loops, number)
     note_chosen_loop(loops, state)
     return state
 

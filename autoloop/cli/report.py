@@ -6,14 +6,13 @@ import json
 import os
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import click
 
 from autoloop.cli.find_loop import numbered_loop, open_loops
 from autoloop.cli.main import terminal_command
-from autoloop.cli.spelling import for_terminal
+from autoloop.cli.spelling import for_terminal, speller
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.loop.state import LoopState
@@ -58,10 +57,7 @@ def is_terminal() -> bool:
 
 
 def read(loops: LoopStore, state: LoopState) -> MorningReport:
-    def spell(text: str) -> str:
-        return for_terminal(text, loops, state)
-
-    return gather(state, loops.database, loops.clock(), spell)
+    return gather(state, loops.database, loops.clock(), speller(loops, state))
 
 
 def draw(gathered: MorningReport) -> None:
@@ -82,6 +78,8 @@ def _refuse_to_overwrite(file: Path, opening: str) -> None:
 
 def _write(file: Path, text: str) -> None:
     """Writes the page whole or not at all, and for its owner only: it holds the project's code."""
+    import tempfile
+
     try:
         handle, draft = tempfile.mkstemp(dir=file.parent, prefix=".autoloop-report-")
         try:

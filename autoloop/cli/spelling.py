@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
+
 import click
 
 from autoloop.core import message
@@ -30,13 +33,22 @@ def for_terminal(
 
     `state` is the loop that the message is about. `in_run` says that its own run is showing it.
     """
+    spell = speller(loops, state, in_run=in_run)
+    return spell(text)
 
+
+def speller(
+    loops: LoopStore | None, state: LoopState | None, *, in_run: bool = False
+) -> Callable[[str], str]:
+    """Is `for_terminal` for many messages. It asks the record and PATH once for each command."""
+
+    @cache
     def spell(command: CommandRef) -> str:
         if isinstance(command, Offer):
             return _spell(command, loops, state, in_run=in_run)
         return str(command)
 
-    return printable(masked(message.spelt(text, spell)))
+    return lambda text: printable(masked(message.spelt(text, spell)))
 
 
 def note_chosen_loop(loops: LoopStore, state: LoopState) -> None:

@@ -90,17 +90,17 @@ def show_history(loop: int | None, turn: int | None, as_json: bool) -> None:
     loops = open_loops()
     live_loops(loops)  # for the hand edits
     database = loops.database
-    states = database.history(loops.root)
     now = loops.clock()
     facts: object
     if turn is not None:
-        facts = history.whole_turns(history.find(states, loop), database, turn)
+        facts = history.whole_turns(history.find(loops, loop), database, turn)
         text = for_terminal(history.whole_text(facts))
     elif loop is not None:
-        state = history.find(states, loop)
+        state = history.find(loops, loop)
         facts = history.as_json(state, database, now)
         text = for_terminal(history.detail(state, database, now), loops, state)
     else:
+        states = database.history(loops.root)
         facts = [status.as_json(state, now) for state in states]
         text = for_terminal(history.overview(states, now))
     if as_json:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from autoloop.core.attempt import TaskName
 from autoloop.core.loop import MODES
@@ -27,10 +28,21 @@ _TOUCHED = "ifnull(json_extract(entry, '$.meter.touched_at'), json_extract(entry
 _IS_LISTED = "ifnull(json_extract(entry, '$.terms.constructs'), '') = ''"
 _OF_PROJECT = "(root = ? OR instr(root, ?))"
 _OF_SESSION = "ifnull(json_extract(entry, '$.loop.session') = ?, 1)"
+_PARENT = "ifnull(json_extract(entry, '$.worktree.plan_loop'), 0)"
 _LATEST = f"ORDER BY {_TOUCHED} DESC, id DESC LIMIT 1"
 # The tables that only a loop which can go on needs, and those that hold its history.
 _WHILE_LIVE = ("versions", "requests", "usages", "pins")
 _HISTORY = ("turns", "turn_texts", "checkpoints", "plans", "tasks", "notices", "errands")
+
+
+class ListedLoop(NamedTuple):
+    """What it takes to choose a loop, which is far quicker to read than its state."""
+
+    id: int
+    has_ended: bool
+    session: str
+    reason: str
+    parent: int
 
 
 class Database(Tables):
@@ -88,6 +100,13 @@ class Database(Tables):
         clause = f"WHERE {_OF_PROJECT} AND {_IS_LISTED} ORDER BY id DESC"
         return self._states(clause, *_places(root))
 
+    def listed(self, root: Path) -> list[ListedLoop]:
+        """Lists the same loops as `history`, without their states."""
+        query = f"""SELECT id, ended, json_extract(entry, '$.loop.session'),
+            json_extract(entry, '$.loop.reason'), {_PARENT}
+            FROM loops WHERE {_OF_PROJECT} AND {_IS_LISTED} ORDER BY id DESC"""
+        return [ListedLoop(*row) for row in self._run(query, *_places(root))]
+
     def last_ended(self, root: Path, session: str | None = None) -> LoopState | None:
         clause = f"WHERE root = ? AND ended = 1 AND {_IS_LISTED} AND {_OF_SESSION} {_LATEST}"
         return self._first_state(clause, str(root), session)
@@ -95,7 +114,7 @@ class Database(Tables):
     def last_of_project(self, root: Path, session: str | None = None) -> LoopState | None:
         """Is like `last_ended`, with the loops in worktrees too, unless they have a parent."""
         clause = f"""WHERE {_OF_PROJECT} AND ended = 1 AND {_IS_LISTED} AND {_OF_SESSION}
-            AND ifnull(json_extract(entry, '$.worktree.plan_loop'), 0) = 0 {_LATEST}"""
+            AND {_PARENT} = 0 {_LATEST}"""
         return self._first_state(clause, *_places(root), session)
 
     def passed_through(self, root: Path, session: str) -> LoopState | None:

@@ -16,7 +16,7 @@ from autoloop.loop.mode import mode_of
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
-from autoloop.proof import check_run, pins
+from autoloop.proof import pins
 from autoloop.proof.pins import Pins
 from autoloop.system.masking import masked
 
@@ -82,6 +82,8 @@ def pin(change: Change, hashes: Pins) -> None:
 
 def repin(change: Change) -> None:
     """Follows a change of the locked checks or pins. What was pinned before keeps its hash."""
+    from autoloop.proof import check_run  # a command that only looks runs no check
+
     terms = change.state.terms
     proof = change.state.proof
     # Hashes that a damaged record has lost are not taken anew unseen.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import cache
 from types import UnionType
@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from autoloop.core import message
 from autoloop.core.loop import Loop, LoopFields
 
+_Builder = Callable[[Any], Any]
 _hints = cache(get_type_hints)
 
 
@@ -35,20 +36,28 @@ def _fields_of(value: object) -> dict[str, Any]:
 
 def build(kind: Any, value: Any) -> Any:
     """Makes a value of the annotated type from its JSON form."""
+    if value is None:
+        return None
+    return _builder(kind)(value)
+
+
+@cache
+def _builder(kind: Any) -> _Builder:
+    """Looks into a type only once, since a history has thousands of values of each."""
     if kind == LoopFields:
-        return _known_fields(Loop, value)
-    if value is None or kind in (str, int, float, bool) or get_origin(kind) in (dict, Literal):
-        return value
+        return lambda stored: _known_fields(Loop, stored)
+    if kind in (str, int, float, bool) or get_origin(kind) in (dict, Literal):
+        return lambda stored: stored
     if get_origin(kind) is UnionType:
-        return build(get_args(kind)[0], value)
+        return _builder(get_args(kind)[0])
     if get_origin(kind) is tuple:
         member = get_args(kind)[0]
         if member is str:
-            return tuple(value)
-        return tuple(build(member, item) for item in value)
+            return tuple
+        return lambda stored: tuple(build(member, item) for item in stored)
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(**_known_fields(kind, value))
-    return kind(value)
+        return lambda stored: kind(**_known_fields(kind, stored))
+    return lambda stored: kind(stored)
 
 
 def _known_fields(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:
@@ -56,9 +65,12 @@ def _known_fields(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:
     hints = _hints(kind)
     known = {}
     for name, value in stored.items():
-        if name in hints:
-            with suppress(ValueError):
-                known[name] = build(hints[name], value)
-            if isinstance(value, str) and commands_key(name) in stored:
-                known[name] = message.with_commands(value, stored[commands_key(name)])
+        if name not in hints:
+            continue
+        try:
+            known[name] = build(hints[name], value)
+        except ValueError:
+            continue
+        if isinstance(value, str) and commands_key(name) in stored:
+            known[name] = message.with_commands(value, stored[commands_key(name)])
     return known

@@ -16,8 +16,9 @@ from autoloop.core.settings import OPTIONS
 from autoloop.core.text import counted, lines_of, one_line
 from autoloop.core.values import spell_seconds
 from autoloop.loop import checkpoints, headlines
-from autoloop.loop.database import Database
+from autoloop.loop.database import Database, ListedLoop
 from autoloop.loop.state import LoopState
+from autoloop.loop.store import LoopStore
 from autoloop.loop.wording import notices
 from autoloop.record.tables import SavedSpan
 from autoloop.report import changes, status
@@ -26,25 +27,30 @@ from autoloop.workspace.checkpoints import compare
 _NO_LOOP = "No loop has run in this project."
 
 
-def find(states: Sequence[LoopState], loop: int | None, session: str = "") -> LoopState:
+def find(loops: LoopStore, number: int | None, session: str = "") -> LoopState:
     """Finds a loop by its number. With none it is the session's, the live one or the latest."""
-    if loop is not None:
-        for state in states:
-            if state.id == loop:
-                return state
-        raise AutoloopError(f"This project has no loop {loop}. Plain history lists them.")
+    chosen = _choose(loops.database.listed(loops.root), number, session)
+    return loops.database.state(chosen.id)
+
+
+def _choose(listed: Sequence[ListedLoop], number: int | None, session: str) -> ListedLoop:
+    if number is not None:
+        for loop in listed:
+            if loop.id == number:
+                return loop
+        raise AutoloopError(f"This project has no loop {number}. Plain history lists them.")
     # Each of these narrows the choice, unless that would leave none.
-    states = [state for state in states if state.loop.session == session] or states
-    states = [state for state in states if not state.parent] or states
-    live = [state for state in states if not state.ending.ended]
+    listed = [loop for loop in listed if loop.session == session] or listed
+    listed = [loop for loop in listed if not loop.parent] or listed
+    live = [loop for loop in listed if not loop.has_ended]
     if len(live) > 1:
-        numbers = ", ".join(str(state.id) for state in live)
+        numbers = ", ".join(str(loop.id) for loop in live)
         raise UsageError(f"There are several loops. Name one by its number: {numbers}")
     if live:
         return live[0]
-    for state in states:
-        if state.loop.reason != Reason.REFUSED:
-            return state
+    for loop in listed:
+        if loop.reason != Reason.REFUSED:
+            return loop
     raise AutoloopError(_NO_LOOP)
 
 

@@ -9,7 +9,6 @@ from autoloop.core.text import printable, sentences_of
 from autoloop.loop import headlines
 from autoloop.loop.commands import options
 from autoloop.loop.controller import Controller
-from autoloop.loop.state import LoopState
 from autoloop.report import changes, history, status
 
 # What fits in a toast.
@@ -42,7 +41,8 @@ def to_settings(controller: Controller, session: str, _request: Control) -> str:
 
 
 def to_diff(controller: Controller, session: str, request: Control) -> str:
-    state = history.find(_all_loops(controller), request.loop, session)
+    controller.loops.synced()  # for the hand edits
+    state = history.find(controller.loops, request.loop, session)
     text = changes.diff(state, controller.loops.database, request).decode(errors="replace")
     stat = "--stat" if request.stat else ""
     subject = f"--task {request.task}" if request.task else request.checkpoint
@@ -51,15 +51,16 @@ def to_diff(controller: Controller, session: str, request: Control) -> str:
 
 
 def to_history(controller: Controller, _session: str, request: Control) -> str:
-    states = _all_loops(controller)
+    controller.loops.synced()  # for the hand edits
     database = controller.loops.database
     now = controller.loops.clock()
     if request.loop is None:
+        states = database.history(controller.loops.root)
         text = history.overview(states[:SHORT_LINES], now)
         if len(states) > SHORT_LINES:
             text += "\nautoloop history lists the rest."
         return text
-    state = history.find(states, request.loop)
+    state = history.find(controller.loops, request.loop)
     if not request.checkpoint:
         return history.detail(state, database, now, most_turns=_MOST_TURNS)
     turn = int(request.checkpoint)
@@ -72,13 +73,6 @@ def _no_loop(controller: Controller, session: str) -> str:
     if last:
         return f"No loop in this session. The last one: {headlines.headline(last)}"
     return "No loop in this session. Start one with " + AUTO_LOOP + ' "task".'
-
-
-def _all_loops(controller: Controller) -> list[LoopState]:
-    """Takes in hand edits, and returns the project's loops, ended or not."""
-    loops = controller.loops
-    loops.synced()
-    return loops.database.history(loops.root)
 
 
 def _cut(text: str, command: str) -> str:

@@ -262,7 +262,7 @@ async def _restore(context: _Context, request: Control) -> None:
 
 def _restore_files(context: _Context, request: Control) -> str:
     loops = context.controller.loops
-    state = history.find(loops.database.history(loops.root), request.loop, context.session)
+    state = history.find(loops, request.loop, context.session)
     with context.controller.restores.of(state, request, context.directory) as restore:
         restore.run()
     return changes.restored(state, request, restore)

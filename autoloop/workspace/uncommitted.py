@@ -21,6 +21,8 @@ def overwritten(store: Store, files: Sequence[Difference], first_head: str) -> l
     """Returns those of the files that have lost a line which neither commit has: then, or now."""
     edited = [one for one in files if one.status == "changed" and one.removed]
     edited = [one for one in edited if "\n" not in one.path]  # git is asked line by line
+    if not edited:
+        return []
     with suppress(OSError):
         asked = os.fsencode("".join(f"{first_head}:{one.path}\n" for one in edited))
         rows = git.run(store.root, "cat-file", "--batch-check", given=asked).split(b"\n")

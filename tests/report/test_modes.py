@@ -4,12 +4,15 @@ import json
 import subprocess
 import sys
 from importlib import import_module
+from unittest.mock import patch
 
 import pytest
 
 from autoloop.core.loop import MODES
 from autoloop.report.mode import ModeReport
-from tests.support import commit_files
+from autoloop.workspace import git
+from tests.controller import test_plans as plans
+from tests.support import DONE, commit_files
 
 # These run in a new process, and print the modules that they have loaded.
 RUN_A_COMMAND = """
@@ -26,8 +29,19 @@ print(*sys.modules)
 """
 
 
-def loaded_by(code, argument, folder):
-    command = [sys.executable, "-c", code, argument]
+# Each takes as long to load as a good part of the whole command, which has no use for it.
+NOT_FOR_LOOKING = (
+    *("asyncio", "ctypes", "httpx", "jinja2", "logging", "markdown_it", "pygments", "rich"),
+    *("tomllib", "tree_sitter", "watchdog", "yaml", "zoneinfo"),
+    *("autoloop.loop.commands", "autoloop.loop.controller", "autoloop.loop.driver"),
+    *("autoloop.loop.verification", "autoloop.proof.check_run", "autoloop.proof.replay"),
+    *("autoloop.run", "autoloop.session"),
+)
+PLAN_READER = "autoloop.modes.plan.reading.markdown"
+
+
+def loaded_by(code, line, folder):
+    command = [sys.executable, "-c", code, *line.split()]
     printed = subprocess.check_output(command, cwd=folder, encoding="utf-8")
     return printed.splitlines()[-1].split()
 
@@ -44,12 +58,35 @@ def test_a_service_loads_a_mode_without_its_report(mode, tmp_path):
     assert f"autoloop.modes.{mode}.report" not in modules
 
 
-@pytest.mark.parametrize("command", ["status", "report"])
-def test_a_plain_loop_is_shown_without_loading_a_mode(chat, command):
+@pytest.mark.parametrize("command", ["status", "diff --stat", "report"])
+def test_a_plain_loop_that_has_ended_is_shown_with_few_modules(chat, command):
     chat.start()
+    chat.reply(DONE)
     modules = loaded_by(RUN_A_COMMAND, command, chat.root)
     assert "autoloop.report.mode" in modules
-    assert [name for name in modules if name.startswith("autoloop.modes")] == []
+    assert {*modules} & {*NOT_FOR_LOOKING, "psutil", "autoloop.modes"} == set()
+
+
+@pytest.mark.parametrize("command", ["status", "diff --stat", "report"])
+def test_a_running_plan_is_shown_with_few_modules(chat, command):
+    plans.begin(chat)
+    plans.do(chat, "cart.py")
+    modules = loaded_by(RUN_A_COMMAND, command, chat.root)
+    assert {*modules} & {*NOT_FOR_LOOKING} == set()
+    assert (PLAN_READER in modules) == (command == "report")
+
+
+def test_the_report_calls_git_no_more_often_for_more_tasks(chat, autoloop):
+    def calls_of_git():
+        with patch.object(git, "start", wraps=git.start) as start:
+            autoloop("report")
+        return start.call_count
+
+    plans.begin(chat)
+    plans.do(chat, "cart.py")
+    after_one_task = calls_of_git()
+    plans.do(chat, "checkout.py")
+    assert calls_of_git() == after_one_task > 0
 
 
 def test_every_loop_has_the_same_keys_in_the_same_order(chat, autoloop):

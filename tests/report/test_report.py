@@ -4,8 +4,6 @@ import json
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -131,8 +129,3 @@ def test_iterations_are_counted_as_the_limit_counts_them(chat, autoloop):
         chat.reply("Working.")
     autoloop("report", "--html", "page.html")
     assert "The first turn and 2 iterations" in (chat.root / "src/page.html").read_text("utf-8")
-
-
-def test_a_pipe_loads_no_library_for_drawing():
-    code = "import sys, autoloop.cli.main; print({'jinja2', 'pygments', 'rich'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
