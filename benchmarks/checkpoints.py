@@ -41,7 +41,8 @@ def timed(work: Callable[..., object], *arguments: object) -> float:
 
 def measure_at(files: int) -> list[bool]:
     with scratch() as (folder, _):
-        store = Store(folder / "checkpoints/loop", root := project_of(folder / "project", files))
+        root = project_of(folder / "project", files)
+        store = Store(folder / "checkpoints/loop", root)
         first = timed(checkpoint, store)
         times: dict[str, list[float]] = {"git status": [], "3 edits, 1 new": [], "no change": []}
         for number in range(ROUNDS):

@@ -53,11 +53,9 @@ def weigh(store: Store, commit: str, python: str | None) -> replay.ReplayVerdict
         check = Check(next(found, "pytest"))
     task = git(store.root, "log", "-1", "--format=%B", commit)
     claim = replay.Claim(store, start, now, task, (check,), (Result(check),))
-    return (
-        replay.weigh(claim, CommandOptions(store.root, 120))
-        if python
-        else weigh_with(claim, worst_case)
-    )
+    if python:
+        return replay.weigh(claim, CommandOptions(store.root, 120))
+    return weigh_with(claim, worst_case)
 
 
 def _is_python_test(path: str) -> bool:
@@ -86,32 +84,22 @@ def main() -> None:
         totals: Counter[str] = Counter()
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder).resolve() / "project"
-            git(
-                folder,
-                "clone",
-                "-q",
-                "--shared",
-                "--no-checkout",
-                os.path.realpath(clone),
-                "project",
-            )
+            source = os.path.realpath(clone)
+            git(folder, "clone", "-q", "--shared", "--no-checkout", source, "project")
             os.environ["PYTHONPATH"] = str(root / "src")
-            with (store := Store(root.with_name("store"), root)).locked():
+            store = Store(root.with_name("store"), root)
+            with store.locked():
                 (store.folder / "objects/info").mkdir()
                 (store.folder / "objects/info/alternates").write_text(f"{root}/.git/objects\n")
             for _, commit, label, *cause in (row for row in rows if row[0] == name):
                 weighed = weigh(store, commit, given.run)
-                totals[how := ending(weighed, label)] += 1
+                how = ending(weighed, label)
+                totals[how] += 1
                 if weighed.findings or how == "proves nothing" or label.startswith("real"):
-                    print(
-                        name, commit, how, f"({': '.join([label, *cause])})", weighed.remark[-150:]
-                    )
-                    print(
-                        *(f"    {one}\n" for one in weighed.findings[:4]),
-                        end="",
-                        sep="",
-                        flush=True,
-                    )
+                    labels = ": ".join([label, *cause])
+                    print(name, commit, how, f"({labels})", weighed.remark[-150:], flush=True)
+                    for finding in weighed.findings[:4]:
+                        print(f"    {finding}", flush=True)
         print(f"{name}: {totals.total()} commits, {dict(sorted(totals.items()))}", flush=True)
 
 

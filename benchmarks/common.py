@@ -81,7 +81,8 @@ class Agent:
             verdict = {"verdict": "continue", "reason": f"{self.turns}", "next_step": "Go on."}
             return Reply(json.dumps(verdict))
         if request.body["messages"][-1]["role"] != "tool":
-            self.gaps += [now - self._replied_at] if self.turns else []
+            if self.turns:
+                self.gaps.append(now - self._replied_at)
             gate = self.gate if self.turns == self._last else None
             path = str(self._project.folder / "notes.txt")
             if self._reads or gate:
@@ -98,8 +99,9 @@ class Agent:
         return Reply(text)
 
     def wait(self, gaps: int) -> None:
-        while (before := len(self.gaps)) < gaps:
-            self._project.until(lambda: len(self.gaps) > before)
+        """Waits for one gap after another, so that each has the whole time-out."""
+        for wanted in range(len(self.gaps) + 1, gaps + 1):
+            self._project.until(lambda wanted=wanted: len(self.gaps) >= wanted)
 
 
 def show(title: str, times: Times, baseline: str, target: float, *judged: str) -> bool:
@@ -108,13 +110,15 @@ def show(title: str, times: Times, baseline: str, target: float, *judged: str) -
     misses = 0
     for name, values in times.items():
         ratio = median(values) / median(times[baseline])
-        misses += (is_miss := ratio > target and name in (judged or times))
-        verdict = f"  missed: the target is {target}" * is_miss
+        verdict = ""
+        if ratio > target and name in (judged or times):
+            misses += 1
+            verdict = f"  missed: the target is {target}"
         print(f"  {name:34}{median(values) * 1000:8.1f} ms{ratio:7.2f}x{verdict}", flush=True)
     return not misses
 
 
 def figure(name: str, value: float, most: float, unit: str = "") -> bool:
-    verdict = f"  missed: the target is {most}" * (value > most)
+    verdict = f"  missed: the target is {most}" if value > most else ""
     print(f"  {name:58}{value:8.4g} {unit}{verdict}", flush=True)
     return value <= most

@@ -122,7 +122,8 @@ def gaps(home: HookHome, mode: Callable, variant: str) -> list[float]:
 
         if variant in (SMALL, LARGE):
             say("Hello", transcript)
-        if variant == LARGE and (path := transcript()):
+        path = transcript() if variant == LARGE else None
+        if path:
             rows = path.read_bytes().rpartition(b"\n")[0] + b"\n"
             with path.open("ab") as file:
                 file.write(rows * (LARGE_BYTES // len(rows) + 1))

@@ -61,8 +61,8 @@ def run_with(jobs: int) -> tuple[float, float]:
 
 def measure() -> list[bool]:
     print(f"\n{TASKS} tasks of {TASK_SECONDS} s on Claude Code")
-    (many_seconds, many_size) = run_with(JOBS)
-    (one_seconds, one_size) = run_with(1)
+    many_seconds, many_size = run_with(JOBS)
+    one_seconds, one_size = run_with(1)
     print(f"  {one_seconds:.0f} s with one job, and {many_seconds:.0f} s with {JOBS}")
     return [
         figure(

@@ -31,14 +31,8 @@ class CompactingOnce(Agent):
 def fixed_bytes() -> int:
     """All of a usual continuation apart from its items."""
     loop = Loop("Task", iteration=10, next_steps=("x",), completed=("y",))
-    return (
-        len(
-            prompts.continuation(
-                loop, prompts.PromptInputs(STATE_FILE, shown=Shown.everything(loop, ()))
-            ).encode()
-        )
-        - 2
-    )
+    inputs = prompts.PromptInputs(STATE_FILE, shown=Shown.everything(loop, ()))
+    return len(prompts.continuation(loop, inputs).encode()) - len("xy")
 
 
 def prefix(request: Request) -> str:
