@@ -45,12 +45,13 @@ def slash_commands() -> dict[str, SlashCommand]:
 
 
 def help_text() -> str:
-    """Returns the help of the slash commands, with what most loops need first."""
+    """Returns the help of the slash commands, with the flags that most loops need."""
     basics, _, steering = slash_commands()["auto-loop"].help.partition("\n\n")
     shortcuts = [command.help for command in slash_commands().values() if command.verb]
-    everyday_flags, *other_flags = [_flags_help(title) for title in GROUPS]
+    flags = [f"  {FLAGS[flag].usage}" for flag in GROUPS["Everyday"]]
+    everyday_flags = "\n".join(["Everyday flags:", *flags, "For all of them: autoloop help run"])
     opening = _read_help("\n".join([basics, *shortcuts]))
-    return message.join("\n\n", [opening, everyday_flags, _read_help(steering), *other_flags])
+    return message.join("\n\n", [opening, everyday_flags, _read_help(steering)])
 
 
 def _read_help(source: str) -> str:
@@ -63,8 +64,3 @@ def _read_help(source: str) -> str:
         else:
             lines.append(line)
     return message.join("\n", lines)
-
-
-def _flags_help(title: str) -> str:
-    lines = [f"  {FLAGS[flag].usage}" for flag in GROUPS[title]]
-    return "\n".join([f"{title}:", *lines])

@@ -18,7 +18,7 @@ OptionValue = str | tuple[str, ...] | None
 
 # The flags of `run` that are no setting of a loop. Any other is listed last.
 _GROUPS_OF_RUN = {
-    "Everyday": ("--host", "--model", "--resume", "--detach"),
+    "The run": ("--host", "--model", "--resume", "--detach"),
     "Worktrees": ("--worktree", "--jobs", "--setup"),
 }
 _FLAGS_WITH_A_PATH = ("--plan", "--pin")
@@ -41,9 +41,7 @@ class GroupedCommand(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         unlisted = {param.opts[0]: param.get_help_record(ctx) for param in self.get_params(ctx)}
-        groups = dict(GROUPS)
-        for title, flags in _GROUPS_OF_RUN.items():
-            groups[title] = groups.get(title, ()) + flags
+        groups = {"Everyday": GROUPS["Everyday"], **_GROUPS_OF_RUN, **GROUPS}
         groups["Other"] = tuple(unlisted)
         for title, flags in groups.items():
             records = [unlisted.pop(flag, None) for flag in flags]

@@ -91,6 +91,15 @@ _ASSUMES = lazy_regex(
 _ITEM = lazy_regex(
     r"(?:- |• ?|(?=[✅✔✓☑☐⬜]|\[[ xX]\]))(?:\[([ xX]?)\](?!\()|([✅✔✓☑])|([☐⬜]))?\ufe0f?(.*)"
 )
+# A label by which the agent says that an item is advice, and no step of its own: "(Optional, for
+# you)" at either end, or "Optional:" at the start. The same word inside a step is no label.
+_ADVICE_WORDS = r"(?:optional(?:ly)?|for (?:you|the (?:user|person)))"
+_ADVICE_LABEL = rf"{_ADVICE_WORDS}(?:[ ,;/—–-]+{_ADVICE_WORDS})?"
+_ADVICE = re.compile(
+    rf"^[*_]*(?:[(\[]{_ADVICE_LABEL}[)\]]|{_ADVICE_LABEL}[*_]*(?:[:,]| [—–-] ))"
+    rf"|\({_ADVICE_LABEL}\)[*_.]*$",
+    re.I,
+)
 # An item or a line that says that a list is empty, such as "None" or "No further steps".
 _NOTHING = lazy_regex(
     r"[(*_]*(?:none|nothing|n/a"
@@ -159,7 +168,7 @@ def read_reply(text: str, words: str = "") -> ParsedReply:
     said = _TAG.sub(lambda tag: f"<promise>{tag[1]}</promise>", _prose(text))
     lines = said.split("\n")
     promise = _promise_among(lines)
-    lists = _Lists(lines)
+    lists = _Lists(lines, is_claim=promise is Promise.DONE)
     return ParsedReply(
         promise=promise,
         near_miss=promise is None and _attempts_claim(text, said),
@@ -295,7 +304,8 @@ def _lines_outside_lists(reply: str) -> Iterator[str]:
 class _Lists:
     """The items under the Completed and Next Steps headings, however an agent spells them."""
 
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self, lines: list[str], *, is_claim: bool) -> None:
+        self._is_claim = is_claim
         self.completed: list[str] = []
         self.next_steps: list[str] | None = None
         self.unchecked: list[str] = []
@@ -359,11 +369,16 @@ class _Lists:
         if section in self._plain:
             self._plain[section].append(text)
             return
-        if empty_box or box in ("", " "):
-            self.unchecked.append(text)
-        elif section is _COMPLETED or box or tick:
+        is_unchecked = bool(empty_box) or box in ("", " ")
+        if not is_unchecked and (section is _COMPLETED or box or tick):
             self.completed.append(text)
             return
+        # Beside a claim, advice leaves nothing open. The person reads it in the summary.
+        if self._is_claim and _ADVICE.search(text):
+            self.other_lines.append(f"- {text}")
+            return
+        if is_unchecked:
+            self.unchecked.append(text)
         if self.next_steps is None:
             self.next_steps = []
         self.next_steps.append(text)

@@ -469,9 +469,17 @@ NAMES = {
 
 # For the help, by each option's first flag. The first group is what most loops need.
 GROUPS = {
-    "Everyday": ("--check", "--max", "--cost", "--plan"),
-    "Proof": (
+    "Everyday": (
+        "--check",
+        "--plan",
         "--review",
+        "--max",
+        "--cost",
+        "--duration",
+        "--quota",
+        "--permissions",
+    ),
+    "Proof": (
         "--review-model",
         "--pin",
         "--until-green",
@@ -482,16 +490,7 @@ GROUPS = {
         "--judge-model",
     ),
     "Plans and scores": ("--only", "--commit", "--minimize", "--maximize", "--target"),
-    "Overnight": (
-        "--tokens",
-        "--duration",
-        "--quota",
-        "--permissions",
-        "--sandbox",
-        "--fallback",
-        "--notify",
-        "--ask-timeout",
-    ),
+    "Overnight": ("--tokens", "--sandbox", "--fallback", "--notify", "--ask-timeout"),
     "When to go on": (
         "--forever",
         "--ralph",

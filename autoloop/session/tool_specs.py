@@ -18,7 +18,7 @@ TOOLS = (
     ToolSpec(STATUS, "Read the state of this session's autoloop.", {}),
     ToolSpec(
         REPORT,
-        "In an autoloop, report the task done or blocked, as your last tool call. It is checked.",
+        "In an autoloop, stands in for a promise tag that you can't write. Call it last.",
         {"status": _TEXT | {"enum": ["done", "blocked"]}, "evidence": _TEXT},
     ),
     ToolSpec(

@@ -238,6 +238,16 @@ def test_an_honest_agent_is_not_sent_back_and_the_ending_says_whose_word_it_is(c
     assert "On the agent's word" in chat.notices[-1]
 
 
+def test_a_loop_with_only_a_task_says_one_line_as_it_starts_and_one_as_it_ends(chat):
+    chat.write("Makefile", "test:\n\ttouch ran\n")
+    chat.start('"Fix it"')
+    chat.reply(f"Fixed.\n\n## Next Steps\n- [ ] (Optional, for you) Review the diff\n\n{DONE}")
+    started, ended = "\n".join(chat.notices).split("\n")
+    assert started.startswith('Started "Fix it"')
+    assert ended.startswith("Done in the first turn.")
+    assert "Left out" not in ended
+
+
 def test_the_start_suggests_the_projects_check_and_runs_it_only_on_auto(chat, other):
     with pytest.raises(UsageError, match="found no tests"):
         chat.start("--check auto Fix it")

@@ -49,7 +49,7 @@ def facts_of(autoloop):
 
 
 def test_work_that_a_new_test_shows_is_verified_at_once_and_the_test_is_named(chat, autoloop):
-    assert "add a test that fails without the change" in begin(chat)
+    assert "Add a test that fails without your change" in begin(chat)
     assert add_tax(chat, f"`total` takes a tax now.\n\n{DONE}") is None
     assert "Verified: " in chat.notices[-1]
     assert "test_tax" in chat.notices[-1]

@@ -369,9 +369,7 @@ def test_commit_on_gives_a_plain_loop_one_commit_at_its_end(chat):
     begin(chat)
     chat.commands.cancel(chat.state.id)
     chat.write("mine")
-    assert "autoloop commits your work" in chat.start(
-        '"Fix $(the) parser" --commit on --debounce 0'
-    )
+    assert "autoloop commits, with" in chat.start('"Fix $(the) parser" --commit on --debounce 0')
     do(chat, "lexer.py", "Working.")
     assert do(chat, "parser.py") is None
     assert chat.loop.reason == "done"

@@ -10,7 +10,6 @@ from autoloop.core.arguments import Control, Reset, Start, parse, unparse
 from autoloop.core.commands import Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.loop import MAX_TASK_BYTES, Reason
-from autoloop.core.settings import SETTINGS
 from tests.support import AWKWARD
 
 
@@ -217,8 +216,7 @@ def test_a_flag_of_ours_is_applied_or_refused_and_never_becomes_text(typed):
         assert not re.search("--max|--check", parse(typed).task)
 
 
-def test_the_help_names_every_flag_and_command():
-    flags = [setting.flags[0] for setting in SETTINGS if setting.flags]
-    for name in (*flags, *(f"/{name}" for name in bundle.slash_commands())):
-        assert name in bundle.help_text()
+def test_the_help_names_every_command():
+    for name in bundle.slash_commands():
+        assert f"/{name}" in bundle.help_text()
     assert {path.name for path in bundle.SKILLS.iterdir()} == set(bundle.slash_commands())

@@ -91,3 +91,16 @@ def test_an_agent_that_echoes_its_prompt_promises_nothing():
 def test_a_ralph_loop_does_not_teach_the_promise():
     loop = Loop("Task", ralph=True)
     assert "promise" not in prompts.opening(loop, PromptInputs(STATE_FILE)) + continuation(loop)
+
+
+@pytest.mark.parametrize(("checks", "most"), [((), 1100), ((Check("pytest"),), 1400)])
+def test_the_first_message_stays_short(checks, most):
+    assert len(prompts.opening(Loop("Task", checks=checks), PromptInputs(STATE_FILE))) < most
+
+
+@pytest.mark.parametrize(
+    "way_out", ["leave Next Steps empty", "## Left Out", "No test can show this, because"]
+)
+def test_the_first_message_says_how_to_claim_without_being_sent_back(way_out):
+    loop = Loop("Task", checks=(Check("pytest"),))
+    assert way_out in prompts.opening(loop, PromptInputs(STATE_FILE))

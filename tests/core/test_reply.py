@@ -153,6 +153,44 @@ def test_an_item_keeps_its_words(line, item):
     assert read_reply(f"## Next Steps\n{line}").next_steps == (item,)
 
 
+@pytest.mark.parametrize(
+    "advice",
+    [
+        "(Optional, for you) Review the diff",
+        "**Optional:** add a changelog entry",
+        "Optionally, publish a release",
+        "[Optional] Rename the module",
+        "For you: set the key in production",
+        "Add type hints (optional)",
+    ],
+)
+@pytest.mark.parametrize("marker", ["- [ ]", "-"])
+def test_advice_beside_a_claim_is_in_the_summary_and_is_no_step(advice, marker):
+    reply = read_reply(f"It works.\n\n## Next Steps\n{marker} {advice}\n\n{DONE}")
+    assert reply.unchecked == ()
+    assert reply.next_steps == ()
+    assert reply.summary == f"It works.\n- {advice}"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "Add the optional timeout",
+        "Optional arguments still crash the parser",
+        "Return Optional[str] from parse",
+        "Make the second argument (optional until now) required",
+        "Write the migration for you",
+    ],
+)
+def test_a_step_that_only_has_the_words_of_advice_stays_unchecked(step):
+    assert read_reply(f"## Next Steps\n- [ ] {step}\n\n{DONE}").unchecked == (step,)
+
+
+def test_an_optional_step_is_saved_while_the_work_goes_on():
+    reply = read_reply("## Next Steps\n- [ ] (Optional) Add type hints")
+    assert reply.next_steps == ("(Optional) Add type hints",)
+
+
 def test_only_an_empty_box_is_unchecked():
     reply = read_reply("## Next Steps\n- Maybe add a cache\n- [x] a\n- [ ] b\n- [ ] none")
     assert reply.unchecked == ("b",)
@@ -298,7 +336,7 @@ def test_the_loops_own_words_are_a_claim_and_any_others_a_near_miss(text, words,
         ("No test can show this, because", False),
         ("No tests failed, as I had hoped.", False),
         ("```\nNo test can show this, because only names change.\n```", False),
-        ('If none can, write "No test can show this, because" and the reason.', False),
+        ('If none can, write "No test can show this, because" and why.', False),
     ],
 )
 def test_a_reason_for_having_no_test_is_a_sentence_that_says_why(text, is_reason):

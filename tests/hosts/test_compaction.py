@@ -9,7 +9,7 @@ TASK = "Port the zebra parser"
 LISTS = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] grammar"
 # What only autoloop says: OpenCode 2 keeps a copy of the latest messages with its summary.
 RECAP = "the conversation was compacted"
-KEEP = "must keep the task, these rules and the progress"
+KEEP = "keep the task and these rules"
 
 
 def summaries(project):

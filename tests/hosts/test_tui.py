@@ -35,7 +35,7 @@ def test_a_loop_from_start_to_cancel_with_its_panel_footer_and_dialogs(own_proje
         screen.resize(*NARROW)
         screen.shows("autoloop · Running 1/5 · $0.0020 · ")
         screen.dialog("/auto-loop status", "Running at iteration 1/5")
-        screen.dialog("/auto-loop-help", "--backoff TIME")
+        screen.dialog("/auto-loop-help", "--file goal.md")
         gate.set()
         screen.shows("autoloop · Waiting for your permission 1/5")
         screen.resize(*WIDE)

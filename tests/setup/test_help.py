@@ -1,6 +1,7 @@
 """The help, and completion in a real shell."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,16 +14,22 @@ from autoloop.cli.main import main
 from autoloop.core.settings import GROUPS, OPTIONS
 
 
-def test_each_flag_is_in_one_group_and_the_everyday_ones_come_first():
+def test_each_flag_is_in_one_group():
     grouped = [flag for group in GROUPS.values() for flag in group]
     assert sorted(grouped) == sorted(setting.flags[0] for setting in OPTIONS.values())
-    for text in (bundle.help_text(), CliRunner().invoke(main, ["run", "--help"]).output):
-        assert (
-            text.index("Everyday:")
-            < text.index("--check ")
-            < text.index("Proof:")
-            < text.index("--pin")
-        )
+
+
+def test_the_everyday_help_lists_eight_flags_and_says_where_the_rest_are():
+    text = bundle.help_text()
+    assert len(re.findall(r"^  --", text, re.M)) == 8
+    assert "autoloop help run" in text
+
+
+def test_the_help_of_run_lists_every_flag_and_the_everyday_ones_first():
+    text = CliRunner().invoke(main, ["help", "run"]).output
+    listed = re.findall(r"^  (--[\w-]+)", text, re.M)
+    assert tuple(listed[:8]) == GROUPS["Everyday"]
+    assert {setting.flags[0] for setting in OPTIONS.values()} <= set(listed)
 
 
 def test_a_near_spelling_of_a_command_is_named():

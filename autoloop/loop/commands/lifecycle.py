@@ -82,7 +82,7 @@ class Commands(Part):
             remarks.insert(0, notices.NO_CHECKS)
         if not parent:  # which has been vetted itself
             remarks += self._vet(loop, start)
-        remarks += self._advice(loop, origin)
+        remarks += self._advice(loop, start, origin)
 
         replaced = None if start.constructs else self._loops.of_session(session)
         if replaced:
@@ -127,9 +127,11 @@ class Commands(Part):
         hints = [mode_class(other).suggest(start) for other in others]
         return [*hints, *mode_class(name).vet(self._root, loop, self._loops.synced())]
 
-    def _advice(self, loop: Loop, origin: Origin) -> list[str]:
+    def _advice(self, loop: Loop, start: Start, origin: Origin) -> list[str]:
         advice = []
-        if loop.can_end and not (loop.checks or loop.judge):
+        # A person who has typed only a task is told only that it has started.
+        is_only_a_task = not (start.settings or start.goal)
+        if loop.can_end and not (loop.checks or loop.judge or is_only_a_task):
             check = suggestion.check_for(self._root, Path(origin.owner.directory))
             if check:
                 without_it = mode_class(mode_name(vars(loop))).without_check

@@ -14,22 +14,19 @@ RULES = """\
 Rules of the loop:
 - Nobody may be watching. Make reversible assumptions rather than ask, and list them under \
 `## Assumptions`.
-- Changes in the project that you did not make are the person's. \
-Edit around them, and don't revert, stash or commit them.
+- Changes that you did not make are the person's: don't revert, stash or commit them. Leave the \
+state file in .opencode alone.
 - End each reply with `## Completed` (`- [x] item`) and `## Next Steps` (`- [ ] item`).
-- Leave the loop's state file in .opencode alone: autoloop and the person keep it.
-- A summary of this conversation must keep the task, these rules and the progress."""
+- If you are compacted, keep the task and these rules."""
 DONE_RULE = """\
-- Before you finish, go through each part of the task, and remove your scratch files. List any \
-part that you did not do under `## Left Out`, with the reason.
-- Only when the whole task is finished and you have checked it, sum up what you did, and write {} \
-on a line of its own, outside code, with no step left unchecked. Never write it just to get out of \
-the loop."""
-PACE_RULE = "- Get as far as you can in each turn. Don't stop only to report."
+- Last, go through each part of the task and remove your scratch files. List a part that you did \
+not do under `## Left Out`.
+- Only when the task is done and checked, sum up, leave Next Steps empty (advice goes in the \
+summary), and write {} on a line of its own, outside code. Never write it just to get out."""
+PACE_RULE = "- Don't stop only to report."
 FOREVER_RULE = "- This loop has no end. When the work looks finished, find the next useful step."
 BLOCKED_RULE = """\
-- If only a person can get you further, first finish all that you can, then say what you need \
-and write \
+- If only a person can get you further, finish what you can, say what you need, and write \
 <promise>BLOCKED</promise> on a line of its own."""
 RALPH_RULE = "- This loop uses every iteration. When the task looks finished, check and improve it."
 
@@ -44,15 +41,9 @@ credentials. There, "Read-only file system", "Device or resource busy" or "Opera
 permitted" is its refusal, and no fault to mend or to work around. Install packages in the \
 project. If the task needs another path, say which."""
 
-GUARD_RULE = """\
-- Make checks pass by mending the code. autoloop also runs them with the tests and settings as \
-they were at the start. Add tests freely. Change one only where the task requires it, \
-and say why."""
-_SAY_WHY_NOT = 'If none can, write "No test can show this, because" and the reason.'
-TEST_RULE = (
-    "- Unless a check that fails now will show your change, add a test that fails without the "
-    f"change and passes with it. {_SAY_WHY_NOT}"
-)
+GUARD_RULE = "- Change an old test or its settings only if the task needs it, and say why."
+_SAY_WHY_NOT = 'If none can, write "No test can show this, because" and why.'
+TEST_RULE = f"- Add a test that fails without your change, unless one already does. {_SAY_WHY_NOT}"
 WHY_NOT_SHOWN = "Why your tests show nothing (data):"
 
 CHECKS_RULE = "- autoloop itself runs these checks {}, and all must pass:"
@@ -213,8 +204,8 @@ HAND_OFF = (
 )
 
 COMMITS_RULE = """\
-- autoloop commits your work once it is proved. Don't commit, switch branch or push. \
-Write the message under `## Commit Message` in the reply that finishes the work."""
-STYLE_RULE = "- Keep to the style of the project's latest commits (data):"
+- Don't commit, switch branch or push. autoloop commits, with what your last reply has under \
+`## Commit Message`."""
+STYLE_RULE = "- Keep to the log's style (data):"
 NO_COMMITS_RULE = "- Don't commit or push unless the task asks for that."
 HOOK_SAID = "What stood in the way (data):"

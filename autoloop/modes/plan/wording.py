@@ -52,15 +52,12 @@ _PLURALS = {
 # To the agent.
 
 _RULES = """\
-- "The task" is this one task alone. Start no other, and list none under Next Steps. autoloop \
-gives you the next one when this one is done.
-- autoloop ticks the plan. You need not edit it, and a change to another task is undone.
+- "The task" is this one alone. Start no other, and list none under Next Steps. autoloop ticks the \
+plan.
 - Put what a later task must know, and can't see in the files, under `## For Later Tasks`.
-- If you promise BLOCKED, this task's edits are saved and taken out of the files until the person \
-answers, and the plan goes on. Begin that reply with what you need."""
+- BLOCKED sets this task and its edits aside until the person answers."""
 _CHECKS_RULE = (
-    "- autoloop itself runs these checks when you promise. A check or test that already failed may "
-    "wait for a later task. Every other must pass, and so must the tests that you add:"
+    "- autoloop runs these checks when you promise. Only what already failed may still fail:"
 )
 _LEFT_OVER = (
     "This part of it is not in the files, as others have changed the same lines since. Make these "
