@@ -87,6 +87,14 @@ class MidTurn(Part):
         """Takes the host's own figure, of which the last comes after the loop has ended."""
         self._loops.amend(loop, lambda state: state.meter.price(state.owner.host, reported=dollars))
 
+    def turn_priced(self, loop: int, dollars: float) -> None:
+        """Takes that figure at a turn's end, to share the write of the turn's decision."""
+
+        def price(change: Change) -> None:
+            change.state.meter.price(change.state.owner.host, reported=dollars)
+
+        self._loops.defer(loop, price)
+
     def before_call(self, loop: int, call: Call) -> None:
         """Is called before a tool of the session or of a subagent runs."""
         state = self._database.state(loop)

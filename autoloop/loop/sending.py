@@ -67,16 +67,30 @@ class Sending(Part):
             change.state.waiting.delay = None
             change.state.models.free_at = {}
 
-    @changing
-    def move(self, change: Change, session: str, owner: Owner) -> bool:
-        """Follows a `Renew`. False if the person has stopped the loop or spoken to it meanwhile."""
-        state = change.state
-        if not (state.delivery.awaits_session and state.phase is Phase.DUE):
-            return False
-        change.move(session)
-        state.owner = owner
-        state.delivery.has_moved = True
-        return True
+    def move(self, loop: int, session: str, owner: Owner) -> Step:
+        """Follows a `Renew`, and records the new session's first message in the same write.
+
+        The loop stays where it is if the person has stopped it or spoken to it meanwhile.
+        """
+
+        def move(change: Change) -> Step:
+            state = change.state
+            if not (state.delivery.awaits_session and state.phase is Phase.DUE):
+                return None
+            change.move(session)
+            state.owner = owner
+            state.delivery.has_moved = True
+            return next_step_at_once(change)
+
+        step = self._loops.change(loop, move)
+        return unless_stopped(self._database.state(loop), step)
+
+
+def next_step_at_once(change: Change) -> Step:
+    """Is `next_step` for the driver, which asks the host first and then has the file written."""
+    step = next_step(change)
+    change.writes_file_later = isinstance(step, Send | Renew)
+    return step
 
 
 def next_step(change: Change, message_id: str = "") -> Step:

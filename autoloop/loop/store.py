@@ -74,6 +74,8 @@ class LoopStore:
         # What this process last wrote to each state file.
         self._written: dict[str, bytes] = {}
         self._deferred: dict[int, deque[News]] = {}
+        # Each state whose file has yet to be written, with what that file holds meanwhile.
+        self._owed: dict[int, tuple[LoopState, bytes]] = {}
 
     # Reading.
 
@@ -168,12 +170,19 @@ class LoopStore:
         a crash or because a person saved first, the file merely has an old revision, and is merged
         like any save from a stale buffer.
         """
+        self.write_owed(loop)
         news = self._take_deferred(loop) if with_deferred else []
         try:
             return self._change(loop, operation, news, even_if_ended=even_if_ended)
         finally:
             if news:  # it was not committed
                 self._deferred.setdefault(loop, deque()).extendleft(reversed(news))
+
+    def write_owed(self, loop: int) -> None:
+        """Writes the loop's file, if its last change has left that for later."""
+        owed = self._owed.pop(loop, None)
+        if owed:
+            self._write(*owed)
 
     def take_in(self, effect: Effect[T], result: T) -> None:
         """Records an effect's result."""
@@ -366,7 +375,12 @@ class LoopStore:
         if has_moved or (state.ending.ended and not before.ending.ended):
             OutputFiles(file_of(before), Path(before.owner.directory)).remove()
         leaves_file = state.document.problem or state.ending.ended or change.leaves_file
-        if data is not None and not leaves_file:
+        if data is None or leaves_file:
+            return
+        # A save that has landed meanwhile may hold the message back, so it is taken in at once.
+        if change.writes_file_later and _still_holds(file_of(state), data):
+            self._owed[state.id] = (state, data)
+        else:
             self._write(state, data)
 
     def _settle_replaced(self, state: LoopState) -> None:
@@ -409,6 +423,12 @@ class LoopStore:
         )
         change.leaves_file = False
         change.keep_version()
+
+
+def _still_holds(file: Path, data: bytes) -> bool:
+    with suppress(OSError):
+        return disk.read(file) == data
+    return False
 
 
 class Part:

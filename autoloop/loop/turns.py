@@ -66,7 +66,7 @@ class Turns(Part):
         """Decides the finished turn and records the next message, with one write for both."""
 
         def proceed(change: Change) -> Step:
-            return observe(change, reading) or sending.next_step(change)
+            return observe(change, reading) or sending.next_step_at_once(change)
 
         step = self._loops.change(loop, proceed)
         return sending.unless_stopped(self._database.state(loop), step)

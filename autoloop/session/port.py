@@ -130,7 +130,8 @@ class Port:
 
     def host_priced(self, state: LoopState, dollars: float) -> None:
         """Takes the host's own figure for all that it has spent since it started."""
-        self._mid_turn.host_priced(state.id, dollars)
+        self._mid_turn.turn_priced(state.id, dollars)
+        self._driver.flush_soon(state)
 
     async def before_request(self, session: str, background: str) -> None:
         """Ends the loop's work, or background work that it left, if a limit has been passed."""

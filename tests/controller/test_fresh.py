@@ -10,6 +10,7 @@ from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Background, TurnEnding
 from autoloop.system.process import process_of
+from tests.support import edit
 
 
 def move(chat, session):
@@ -57,19 +58,20 @@ def test_a_run_that_cuts_off_the_old_sessions_last_turn_is_not_taken_for_esc(cha
     assert chat.host.wants_session == is_run
 
 
-def test_a_pause_before_the_new_sessions_first_message_wins(chat):
+def test_a_pause_before_the_new_sessions_first_message_wins(chat, monkeypatch):
     chat.start("--fresh --debounce 0 Fix it")
-    loop = chat.state.id
+    loops = chat.controller.loops
+    file = chat.file
+    save = loops.database.save
 
-    async def is_busy(session):
-        if session == "ses_new":
-            chat.commands.pause(loop)
-        return False
+    def save_as_the_person_pauses(state):
+        save(state)
+        if state.loop.session == "ses_new" and state.loop.active:
+            edit(file, "active: true", "active: false")
 
-    chat.host.is_busy = is_busy
+    monkeypatch.setattr(loops.database, "save", save_as_the_person_pauses)
     chat.host.spare_sessions.append("ses_new")
     assert chat.reply("One.") is None
-    del chat.host.is_busy
     chat.session = "ses_new"
     assert chat.send() is None
     assert chat.loop.reason == "paused"

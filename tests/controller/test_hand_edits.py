@@ -8,6 +8,7 @@ from autoloop.core.turn import Background, TurnEnding
 from autoloop.core.world import Traits
 from autoloop.loop.rules.turn_rules import TurnRules
 from autoloop.loop.sending import START_SECONDS
+from autoloop.loop.store import LoopStore
 from autoloop.statefile import disk
 from tests.support import DONE, edit
 
@@ -297,13 +298,58 @@ def test_a_buffer_of_the_sessions_last_loop_is_not_merged_into_its_new_one(chat)
 def test_a_read_only_folder_pauses_the_loop_and_loses_nothing(chat, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(disk, "replace", mock.Mock(side_effect=OSError(errno.EROFS, "Read-only")))
-        assert chat.reply("## Completed\n- [x] a") is None
+        assert chat.reply("## Completed\n- [x] a")  # the file is written after the message is sent
         assert chat.loop.reason == "error"
         assert "can't be written: Read-only" in chat.notices[-1]
+        assert chat.reply("## Completed\n- [x] b") is None
         assert chat.resume() is None
     chat.wait(START_SECONDS)  # the message that was recorded may yet have been sent
     assert chat.resume()
-    assert "- [x] a" in chat.text
+    assert "- [x] a\n- [x] b" in chat.text
+
+
+def before_each_send(chat, action):
+    send = chat.host.send
+
+    async def act_and_send(*arguments):
+        action()
+        return await send(*arguments)
+
+    chat.host.send = act_and_send
+
+
+def test_a_message_waits_for_the_record_and_not_for_the_file(chat):
+    recorded = []
+    written = []
+    database = chat.controller.loops.database
+    loop = chat.state.id
+    file = chat.file
+    before_each_send(chat, lambda: recorded.append(database.state(loop).delivery.unconfirmed))
+    before_each_send(chat, lambda: written.append(file.read_text()))
+    chat.reply("## Completed\n- [x] lexer")
+    assert recorded == chat.sent[-1:]
+    assert "lexer" not in written[0]
+    assert "lexer" in file.read_text()
+
+
+def test_a_save_between_a_message_and_the_files_write_is_merged(chat):
+    file = chat.file
+    before_each_send(chat, lambda: edit(file, "maxIterations: 25", "maxIterations: 30"))
+    chat.reply("## Completed\n- [x] lexer")
+    assert chat.loop.max_iterations == 30
+    assert chat.loop.iteration == 1
+    assert "- [x] lexer" in chat.text
+
+
+def test_a_kill_between_a_message_and_the_files_write_loses_no_turn_and_no_edit(chat, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(LoopStore, "_write", lambda *_: None)
+        chat.reply("## Completed\n- [x] lexer")
+    edit(chat.file, "maxIterations: 25", "maxIterations: 30")
+    chat.open()
+    assert chat.send() is None
+    assert "Iteration 2/30" in chat.reply("## Completed\n- [x] parser")
+    assert "- [x] lexer\n- [x] parser" in chat.text
 
 
 def test_a_file_that_cannot_be_opened_holds_the_loop_and_cancel_still_works(chat):

@@ -415,7 +415,8 @@ class HookHostOfRun(HookHost):
                 self._opened = ""
             if self.port.state(new.id):
                 self._forget(old, new)
-                await self.port.hold(new.id, lambda: not new.pending)
+                if not new.pending:
+                    await self.port.hold(new.id, lambda: not new.pending)
 
     def _forget(self, old: HookSession, new: HookSession) -> None:
         new.unpriced = old.unpriced

@@ -156,7 +156,7 @@ class Driver:
         self._woken[session].set()
         if session not in self._queued:
             self._queued.add(session)
-            self.spawn(self.advance(session))
+            self.spawn(self.advance(session, only_if_woken=True))
 
     def wake_all(self) -> None:
         loops = self._loops
@@ -173,15 +173,20 @@ class Driver:
 
         `may_stay` is asked after each `wake`.
         """
+        self._woken[session].clear()
         while await self.advance(session) and may_stay():
             await self._woken[session].wait()
             self._woken[session].clear()
             if not may_stay():
                 return
 
-    async def advance(self, session: str, *, booting: bool = False) -> bool:
+    async def advance(
+        self, session: str, *, booting: bool = False, only_if_woken: bool = False
+    ) -> bool:
         """Does whatever is due in the session. True while it awaits evidence or its debounce."""
         async with self.lock(session):
+            if only_if_woken and session not in self._queued:  # another has begun since the wake
+                return False
             self._queued.discard(session)
             try:
                 later = await self._advance(session, booting)
@@ -273,11 +278,23 @@ class Driver:
             await self._switch_model(state.id)
             step = Later(_SOON_SECONDS, keeps_turn=not self.unattended)
         if isinstance(step, Send):
-            title = self._loops.database.state(state.id).title
-            if await self.host.send(session, step, masked(title)):
-                self.confirm(state, step)
+            await self._send(self._loops.database.state(state.id), step)
             step = Later(_SOON_SECONDS)
         return self._look_again(self._loops.database.state(state.id), step)
+
+    async def _send(self, state: LoopState, send: Send) -> None:
+        self._write_file_meanwhile(state)
+        if await self.host.send(state.loop.session, send, masked(state.title)):
+            self.confirm(state, send)
+
+    def _write_file_meanwhile(self, state: LoopState) -> None:
+        """Has the state file written as soon as the host has been asked to go on."""
+
+        def write() -> None:
+            with suppress(OSError, sqlite3.Error):  # the next change meets it too, and says so
+                self._loops.write_owed(state.id)
+
+        self.spawn(self._lanes.run(state.loop.session, write))
 
     async def _take_in(self, session: str, effect: Effect[T], result: T) -> None:
         if effect.SHARES_WRITE:
@@ -386,16 +403,23 @@ class Driver:
         old = state.loop.session
         if not isinstance(self.host, OpensSessions):
             raise HostError(self.lacks["fresh"])
+        self._write_file_meanwhile(state)
         new = await self.host.renew(old, title)
-        move = self.controller.sending.move
         if not new:
             return Later(_SOON_SECONDS)
-        has_moved = await self.change(old, move, state.id, new, self.owner)
-        if not has_moved:
-            return Later(_SOON_SECONDS)
-        if self.outbox.screen:
-            self.outbox.screen.follow(old, new)
-        self.wake(new)
+        async with self.lock(new):
+            step = await self.change(old, self.controller.sending.move, state.id, new, self.owner)
+            state = self._loops.database.state(state.id)
+            if state.loop.session != new:
+                return Later(_SOON_SECONDS)
+            if self.outbox.screen:
+                self.outbox.screen.follow(old, new)
+            self.wake(new)
+            try:
+                if isinstance(step, Send):
+                    await self._send(state, step)
+            except Exception as error:
+                await self._give_up(new, error)
         return None
 
     async def _switch_model(self, loop: int) -> None:
