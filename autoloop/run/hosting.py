@@ -137,7 +137,7 @@ class Hosting:
                 self._family.follow(self._host.process.pid)
                 self._observer.notice(Notice(f"{self._host.title} is running in {spec.directory}"))
                 try:
-                    return self._watch()
+                    state = self._watch()
                 finally:
                     self._leave()
                     self._let_hooks_clean_up()
@@ -147,6 +147,17 @@ class Hosting:
             copy_folders.sweep()  # the service may have been ended before it had removed its own
             self._alarm.close()
             self._activity.close()
+        return state or self._stop_late_start()
+
+    def _stop_late_start(self) -> LoopState | None:
+        """Stops a loop that began while its host was being ended, as after an early Ctrl-C."""
+        state = self._state()
+        if not state:
+            return None
+        self._controller.commands.interrupt(state.id, Reason.INTERRUPTED)
+        self._controller.recovery.host_lost(state.id)
+        self._database.clear_outbox(state.id)
+        return self._state()
 
     def _watch(self) -> LoopState | None:
         """Starts the loop, and looks at it several times a second until this host's part ends."""
