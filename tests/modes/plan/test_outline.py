@@ -122,7 +122,31 @@ NESTED = json.dumps(
         ]
     }
 )
+MIXED = "## Phase 1: Store\n- [x] Table\n- [ ] Index\n## Phase 2: Ship\nTag it.\n"
+COUNTED_ANEW = """\
+## Phase 1: Store
+### Task 1: Table
+### Task 2: Index
+## Phase 3: Screen
+### Task 1: List
+### Task 2: Form
+Depends on: Task 1
+"""
+STATUSES = "## Lex\nStatus: done\n## Parse\nStatus: open\n## Print\nStatus: open\n"
+ROWS_IN_PHASES = "".join(
+    f"## Phase {n}\n| Task | Work | Completed |\n|-|-|-|\n"
+    f"| A-{n}1 | Lex | ✅ |\n| A-{n}2 | Fold | |\n"
+    for n in (1, 2)
+)
 KINDS = {
+    "boxes and a bare phase": (MIXED, "1x 2 3"),
+    "counted anew": (COUNTED_ANEW, "1.1 1.2 3.1 3.2"),
+    "boxes counted anew": ("## Server\n- [ ] 1. Table\n## App\n- [ ] 1. List\n", "1.1 2.1"),
+    "headings with a box": ("## [x] Lex\n…\n## [ ] Parse\n…\n## [ ] Print\n", "1x 2 3"),
+    "a box after the number": ("## 1. [x] Lex\n## 2. [ ] Parse\n## B-1. [ ] Fix\n", "1x 2 B-1"),
+    "headings with a status": (STATUSES, "1x 2 3"),
+    "rows in phases": (ROWS_IN_PHASES, "A-11x A-12 A-21x A-22"),
+    "codes": ("M1: Lex\n- words\n\nM2: Parse\n- trees\n", "M1 M2"),
     "phases": (PHASES, "1x 2 3"),
     "changes": (CHANGES, "1 2"),
     "steps": (STEPS, "1.1 1.2 2.1"),
@@ -239,7 +263,10 @@ def test_a_section_is_done_only_if_it_says_so(title, done):
 
 def test_a_number_that_is_missing_is_named():
     plan = read("## Step 1: Lex\n## Then parse\n## Step 3: Print\n")
-    assert plan.remarks == ("No task was found with the number 2.",)
+    assert plan.remarks == (
+        'Not read as tasks: the sections "Then parse".',
+        "No task was found with the number 2.",
+    )
 
 
 def test_a_table_of_tasks_with_no_status_is_named():
@@ -284,12 +311,13 @@ def test_boxes_that_close_a_description_belong_to_it_whatever_their_label():
 def test_boxes_that_are_the_work_stay_the_tasks_and_the_rest_is_named():
     plan = read(
         "## Phase 1\n- [ ] Lex\n- [ ] Parse\n\nVerify:\n- [ ] It runs\n## Phase 2\n- [ ] Print\n"
-        "## Phase 3\nShip it.\n## Bugs\n- [ ] Crash\n## Budget\nSmall.\n## Launch\n- [ ] Party\n"
+        "## Phase 3 (future)\nShip it.\n"
+        "## Bugs\n- [ ] Crash\n## Budget\nSmall.\n## Launch\n- [ ] Party\n"
     )
     assert [task.title for task in plan.tasks] == ["Lex", "Parse", "Print", "Crash"]
     assert plan.remarks == (
         "Not read as tasks: the boxes on 2 lines (6, 16).",
-        "Not read as tasks, for want of a box: Phase 3.",
+        "Not read as tasks, for want of a box: Phase 3 (future).",
         'Also read as tasks: the boxes under "Bugs".',
     )
 
@@ -464,3 +492,104 @@ def test_boxes_of_a_phase_that_are_labelled_as_its_checks_are_named():
 def test_parts_of_which_one_has_the_steps_may_be_chapters():
     plan = read("# Part A: Findings\nIt is slow.\n# Part B: Remedy\n" + THREE_STEPS.format(""))
     assert 'from "Part A: Findings" on line 1, or the 3 headings' in plan.doubt
+
+
+@pytest.mark.parametrize(
+    "legend",
+    [
+        "- [ ] Not started\n- [~] In progress\n- [x] Done (tests pass)",
+        "Key:\n- [ ] = todo\n- [x] = done",
+        "[ ] open · [x] done",
+        "**Legenda:**\n- [ ] Aloittamatta\n- [x] Valmis",
+    ],
+    ids=ascii,
+)
+def test_a_legend_of_the_marks_has_no_tasks(legend):
+    plan = read(f"# Plan\n{legend}\n\n## Parser\n- [x] Complete the tests\n- [ ] New lexer\n")
+    assert [task.title for task in plan.tasks] == ["Complete the tests", "New lexer"]
+
+
+def test_a_table_that_is_a_legend_has_no_tasks():
+    legend = "| Sign | Status |\n|-|-|\n| ✅ | Done |\n| ⬜ | Not started |\n\n"
+    assert listed(legend + TABLE) == "A1x A3 A2"
+
+
+def test_a_task_that_is_counted_anew_depends_on_one_of_its_own_phase():
+    assert read(COUNTED_ANEW).tasks[-1].depends_on == ("3.1",)
+
+
+def test_a_phase_with_no_box_among_others_is_a_task_with_its_text():
+    assert read(MIXED).tasks[-1].text == "## Phase 2: Ship\nTag it."
+
+
+def test_in_a_file_of_boxes_a_checklist_after_the_phases_is_work_too():
+    phase = "## Phase {}\n- [x] Lex\n- [x] Parse\n"
+    plan = read(phase.format(1) + phase.format(2) + "## Launch checklist\n- [ ] Buy the domain\n")
+    assert plan.next().title == "Buy the domain"
+
+
+@pytest.mark.parametrize(
+    ("text", "tasks"),
+    [
+        ("# Shop\n## Rewrite ✅ COMPLETE\n### Step 1: Lex\n### Step 2: Parse\n", "1x 2x"),
+        ("## Phase 1\n### 1.1 Lex ✅\n### 1.2 Fold ✅\n## Phase 2\nPrint.\n", "1x 2"),
+        ("| Task | Status |\n|-|-|\n| Lex | 🟢 |\n| Parse | 🔴 |\n", "1x 2"),
+    ],
+    ids=ascii,
+)
+def test_a_task_is_done_by_a_heading_over_it_by_all_its_steps_or_by_a_green_light(text, tasks):
+    assert listed(text) == tasks
+
+
+def test_a_sign_that_is_not_understood_is_named():
+    plan = read("| Task | Status |\n|-|-|\n| Lex | 🟣 |\n| Parse | — |\n")
+    assert plan.remarks == ('Not understood as a status, and so taken as open: "🟣".',)
+
+
+def test_an_open_phase_whose_points_are_all_ticked_is_named():
+    text = THREE_STEPS.format("- ✅ Users\n- ✅ Orders\n")
+    assert "the tick of no task: 2 lines (3, 4)" in read(text).remarks[0]
+
+
+def test_a_phase_that_its_heading_defers_is_not_run():
+    assert read("## Phase 1: Lex (deferred)\n## Phase 2: Parse\n").tasks[0].held == "deferred"
+
+
+@pytest.mark.parametrize(
+    ("text", "titles"),
+    [
+        ("# Bugs\n## Issue 1: Total\nIt is off.\n## Issue 2: Tax\nIt is twice.\n", "Total Tax"),
+        ("# Shop\n## Design\n### 1. Cart\nLines.\n### 2. Till\nCards.\n", "Cart Till"),
+        ("Words.\n" * 40 + "## Build order\n1. Cart\n2. Till\n3. Mail\n", "Cart Till Mail"),
+        ("## Step 1: Cart\n## Step 2: Till\n## Optional step 3: Mail\n", "Cart Till Mail"),
+        ("## Now\n### Step 1: Cart\n### Step 2: Till\n## Future\n### Phase 2: Mail\n", "Cart Till"),
+        (
+            "## Tier 1\n### 1. Cart\n…\n### 2. Till\n…\n## Tier 2\n### 5. Mail\n…\n",
+            "Cart Till Mail",
+        ),
+        (
+            "## 1. Cart\n### Step 1.1: Add\n## 2. Till\n### Step 2.1: Pay\n## 3. Mail\nSend.\n",
+            "Cart Till Mail",
+        ),
+        (
+            "# Shop\n## Classes\n### Part 1: Fields\n…\n…\n### Part 2: Methods\n…\n…\n"
+            "## Migration\n### Phase 1: Cart\n### Phase 2: Till\n",
+            "Cart Till",
+        ),
+    ],
+    ids=lambda value: ascii(value[-24:]),
+)
+def test_the_run_that_is_the_work_is_found_whole(text, titles):
+    plan = read(text)
+    assert [task.title for task in plan.tasks] == titles.split()
+    assert not plan.doubt
+
+
+def test_a_run_that_nothing_calls_work_is_named():
+    plan = read("## Hypothesis 1: Cache\nIt is stale.\n## Hypothesis 2: Clock\nIt drifts.\n")
+    assert plan.remarks[0].endswith("though nothing there calls them work.")
+
+
+def test_a_long_text_whose_only_boxes_test_it_is_in_doubt():
+    plan = read("## Cart\n" + "It adds up.\n" * 50 + "## Manual testing\n- [ ] Buy one\n")
+    assert 'the boxes under "Manual testing" only verify it' in plan.doubt

@@ -1,4 +1,4 @@
-"""Finds the dependencies that a markdown plan states in words, as in "(depends on T012)"."""
+"""How a markdown plan's tasks name each other: by ids, as in "(depends on T012)"."""
 
 from __future__ import annotations
 
@@ -67,3 +67,31 @@ def note_dependencies(
             if subject and subject[1] in places:
                 known = (need for need in named(found) if need in places and need != subject[1])
                 entries[places[subject[1]]].needs += known
+
+
+def number_by_section(entries: list[WrittenTask], blocks: list[list[MarkdownLine]]) -> None:
+    """Where each section counts its tasks anew, puts the section's number first, as in 2.1."""
+    sections: dict[tuple[MarkdownLine, ...], list[WrittenTask]] = {}
+    for entry, block in zip(entries, blocks, strict=True):
+        if entry.own_id:
+            head = block[0]
+            sections.setdefault(head.context if head.box else head.headings, []).append(entry)
+    firsts = [own[0].own_id for own in sections.values()]
+    if not firsts or firsts.count(firsts[0]) < 2:
+        return
+    numbers = [_number_of(over) for over in sections]
+    if "" in numbers or len(set(numbers)) < len(numbers):
+        numbers = [str(position) for position in range(1, len(sections) + 1)]
+    # A task names one of its own section, or else the nearest above that has the id.
+    renamed: dict[str, str] = {}
+    for number, own in zip(numbers, sections.values(), strict=True):
+        renamed |= {entry.own_id: f"{number}.{entry.own_id}" for entry in own}
+        for entry in own:
+            entry.own_id = renamed[entry.own_id]
+            entry.needs = [renamed.get(need, need) for need in entry.needs]
+
+
+def _number_of(over: tuple[MarkdownLine, ...]) -> str:
+    """Returns the number of the innermost heading that has one."""
+    found = (re.match(r"\D{0,20}(\d+(?:\.\d+)*)", line.name) for line in reversed(over))
+    return next((number[1] for number in found if number), "")

@@ -1,29 +1,31 @@
 """Finds the tasks in markdown, which are either boxes or the items of a run in its outline.
 
 `Task N` sections come first, and then boxes with a T number. Otherwise the boxes are the tasks,
-unless they only say how to verify the work that the outline describes.
+unless they only say how to verify the work that the outline describes. Among phases with boxes, one
+that has none is a task as a whole.
 A *block* is the lines of one task.
 """
 
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
 
 from autoloop.core.lazy import lazy_regex
-from autoloop.core.text import counted, names, one_line, trim_blank_lines, unix_lines
-from autoloop.modes.plan.reading import outline, words
-from autoloop.modes.plan.reading.dependencies import id_family, note_dependencies
+from autoloop.core.text import names, one_line, trim_blank_lines, unix_lines
+from autoloop.modes.plan.reading import outline, remarks, words
+from autoloop.modes.plan.reading.dependencies import id_family, note_dependencies, number_by_section
 from autoloop.modes.plan.reading.markdown_lines import (
-    BULLET,
     MarkdownLine,
     end_of_item,
     end_of_section,
     scan,
 )
 from autoloop.modes.plan.reading.outline import Form, Outline, Run, RunItem, is_beside_the_work
-from autoloop.modes.plan.reading.sections import section_tasks, seems_done, status_in
+from autoloop.modes.plan.reading.sections import section_tasks, status_in, unnumbered_sections
 from autoloop.modes.plan.reading.written import TextEdit, WrittenPlan, WrittenTask, edited, plain
 
 Block = list[MarkdownLine]
@@ -39,12 +41,9 @@ _PHASE = lazy_regex(r"\W*phase\b", re.I)
 _BLOCKING = lazy_regex(
     r"\W*phase\s+[\w.]+\W+(?:setup|foundation)|.*(?:\(blocking|blocks all|blocking prereq)", re.I
 )
-# A box with a mark in it that is not known here.
-_ODD_BOX = lazy_regex(rf"{BULLET}\s*\[.\]\s")
 _ELEMENT = lazy_regex(r"<(task|step|phase)[\s>]")
 _LONG_TEXT = 40
 _PHASE_LENGTH = 1000
-_MOST_NAMED = 8
 
 
 def read(text: str) -> WrittenPlan:
@@ -61,10 +60,7 @@ def read(text: str) -> WrittenPlan:
         written.kind = "spec-kit"
         _set_stages(written.entries)
     else:
-        found = outline.weigh(lines, items)
-        written = _by_outline(text, lines, found)
-        if found and written.kind in ("outline", "table"):
-            written.remarks += _remarks_on_stray_ticks(items, found, written.entries)
+        written = _by_outline(text, lines, items)
     element = next(
         (line for line in lines if not line.is_quoted and _ELEMENT.match(line.words)), None
     )
@@ -74,10 +70,14 @@ def read(text: str) -> WrittenPlan:
     return written
 
 
-def _by_outline(text: str, lines: list[MarkdownLine], found: Outline | None) -> WrittenPlan:
+def _by_outline(text: str, lines: list[MarkdownLine], items: list[RunItem]) -> WrittenPlan:
     """Decides between a plan's boxes and the heaviest run in its outline."""
+    found = outline.weigh(lines, items)
     boxes = _box_blocks(lines, set())
     proper = [block for block in boxes if not outline.is_criterion(block[0])]
+    sections = [] if boxes or (found and not found.is_slight) else unnumbered_sections(lines)
+    if len(sections) > 2:
+        return _of_sections(text, lines, sections, "outline", [])
     if not found or (found.is_slight and boxes):
         return _of_checklist(text, lines, proper, boxes)
     run = found.run
@@ -85,8 +85,12 @@ def _by_outline(text: str, lines: list[MarkdownLine], found: Outline | None) -> 
     outside = [block for block in proper if not run.item_at(block[0].number)]
     with_boxes = Run([item for item in run.items if item.head.number in inside])
     is_mostly_boxes = 2 * len(with_boxes.items) >= len(run.items) or 2 * with_boxes.size >= run.size
-    if is_mostly_boxes or (inside and not run.is_named_as_work):
-        return _of_boxes_in(text, lines, run, inside, outside)
+    # Of chapters, one may be the list of tasks. Of changes, one may be how to test them.
+    is_only_checks = run.is_called_work and all(
+        is_beside_the_work(item.head) for item in with_boxes.items
+    )
+    if is_mostly_boxes or (inside and not run.is_named_as_work and not is_only_checks):
+        return _of_boxes_in(text, lines, found, inside, outside)
 
     unexplained = [block for block in outside if not _is_beside_the_work(block[0])]
     if run.is_named_as_work:
@@ -105,39 +109,64 @@ def _by_outline(text: str, lines: list[MarkdownLine], found: Outline | None) -> 
         written.doubt = (run.first.head.number, doubt)
     else:
         written = _of_outline(text, lines, found)
+        written.remarks += remarks.on_stray_ticks(items, found, written.entries)
     return written
 
 
 def _of_boxes_in(
     text: str,
     lines: list[MarkdownLine],
-    run: Run,
+    found: Outline,
     inside: dict[int, list[Block]],
     outside: list[Block],
 ) -> WrittenPlan:
     """Reads a plan whose numbered sections have their work as boxes."""
+    run = found.run
     within = [block for own in inside.values() for block in own]
+    is_checklist = 2 * sum(map(len, within + outside)) > run.plan_size
     if any(_own_id(block[0].words) for block in within):  # any box with an id is one of the same
         within += (block for block in outside if _own_id(block[0].words))
         outside = [block for block in outside if not _own_id(block[0].words)]
     if run.is_named_as_work:
-        outside = [block for block in outside if not _is_beside_the_work(block[0])]
         outside = [block for block in outside if not _names_a_phase(block[0])]
-    if run.is_named_as_work or len(inside) > 1:
+        outside = [
+            block
+            for block in outside
+            if not _is_beside_the_work(block[0])
+            or (is_checklist and _is_only_a_checklist(block[0]))
+        ]
+    if not is_checklist and (run.is_named_as_work or len(inside) > 1):
         outside = _adjoining(lines, run, outside)
-    blocks = within + outside
-    written = _of_boxes(text, lines, sorted(blocks, key=lambda block: block[0].number))
-    bare = [one_line(item.head.words, 40) for item in run.items if item.head.number not in inside]
-    if bare:
-        written.remarks.append(f"Not read as tasks, for want of a box: {names(bare)}.")
+    bare = [item for item in run.items if item.head.number not in inside]
+    phases = [item for item in bare if _is_work_for_now(item)]
+    written = _of_boxes(text, lines, within + outside, section_tasks(text, phases, found.echoed))
+    left = [one_line(item.head.words, 40) for item in bare if not _is_work_for_now(item)]
+    if left:
+        written.remarks.append(f"Not read as tasks, for want of a box: {names(left)}.")
     doubtful = outside + [block for block in within if _is_labelled_as_check(block[0])]
     if doubtful:
         written.remarks.append(f"Also read as tasks: {_under(doubtful)}.")
     return written
 
 
+def _is_work_for_now(section: RunItem) -> bool:
+    """Whether a section is called something, as in "Phase 3" or "M3", and describes work."""
+    is_described = section.form is Form.HEADING and len(section.block) > 1
+    return bool(is_described and section.label and not words.PUT_OFF.search(section.head.name))
+
+
 def _is_beside_the_work(box: MarkdownLine) -> bool:
-    return any(map(is_beside_the_work, box.context))
+    """Whether a name over a box sets it aside. Under "Tasks", to write tests is one of them."""
+    is_listed = any(words.TASK.search(heading.name) for heading in box.headings[1:-1])
+    aside = (line for line in box.context if is_beside_the_work(line))
+    return any(not (is_listed and words.TESTING.search(line.name)) for line in aside)
+
+
+def _is_only_a_checklist(box: MarkdownLine) -> bool:
+    """Whether all that sets a box aside is that it stands under "Launch checklist" or the like."""
+    aside = [line.name for line in box.context if is_beside_the_work(line)]
+    kinds = (words.ASIDE, words.TESTING, words.CHECKS, words.PUT_OFF)
+    return not any(kind.search(name) for name in aside for kind in kinds)
 
 
 def _names_a_phase(box: MarkdownLine) -> bool:
@@ -147,11 +176,11 @@ def _names_a_phase(box: MarkdownLine) -> bool:
 
 def _is_under_checks(box: MarkdownLine) -> bool:
     over = " ".join(line.name for line in box.context if line.level != 1)
-    return bool(words.CHECKS.search(over) or words.TESTING.search(over))
+    return any(kind.search(over) for kind in (words.CHECKS, words.TESTING, words.CHECKLIST))
 
 
 def _is_labelled_as_check(box: MarkdownLine) -> bool:
-    return bool(_is_open_box(box) and box.label and words.CHECKS.search(box.label.name))
+    return bool(remarks.is_open_box(box) and box.label and words.CHECKS.search(box.label.name))
 
 
 def _work_within(run: Run, boxes: list[Block]) -> dict[int, list[Block]]:
@@ -245,14 +274,23 @@ def _of_checklist(
         length = sum(not (line.is_blank or line.is_quoted) for line in lines)
         if length > _LONG_TEXT and 5 * sum(map(len, proper)) < length:
             written.remarks.append(f"Of this long text, only {_under(proper)} are read as tasks.")
+            if all(_is_under_checks(box) and not _is_only_a_checklist(box) for box, *_ in proper):
+                doubt = f"the work is told in prose, and {_under(proper)} only verify it."
+                written.doubt = (proper[0][0].number, doubt)
     written.remarks += _remarks_on_checks(proper)
     return written
 
 
-def _of_boxes(text: str, lines: list[MarkdownLine], blocks: list[Block]) -> WrittenPlan:
+def _of_boxes(
+    text: str, lines: list[MarkdownLine], blocks: list[Block], phases: Sequence[WrittenTask] = ()
+) -> WrittenPlan:
+    """`phases` are tasks beside the boxes. They go by their position, as boxes with no id do."""
     entries = [_box_task(text, block) for block in blocks]
     _drop_chance_ids(entries, blocks)
-    written = _plan(text, lines, entries, blocks)
+    for phase in phases:
+        phase.own_id = ""
+    tasks = sorted([*entries, *phases], key=lambda entry: entry.line)
+    written = _plan(text, lines, tasks)
     written.kind = _kind_of_checklist(entries)
     return written
 
@@ -266,8 +304,7 @@ def _of_outline(text: str, lines: list[MarkdownLine], found: Outline) -> Written
         if item.id and seen[item.id] > 1:
             item.id += f"-{seen[item.id]}"
     is_table = tasks[0].form is Form.ROW
-    echoes = [item for echo in found.echoes for item in echo.items]
-    written = _of_sections(text, lines, tasks, "table" if is_table else "outline", echoes)
+    written = _of_sections(text, lines, tasks, "table" if is_table else "outline", found.echoed)
     entries = written.entries
     ids = {entry.own_id for entry in entries}
     for entry, item in zip(entries, tasks, strict=True):
@@ -285,6 +322,10 @@ def _of_outline(text: str, lines: list[MarkdownLine], found: Outline) -> Written
     if lead and is_beside_the_work(lead) and not words.WORK.search(lead.name):
         name = one_line(lead.name, 40)
         written.remarks.append(f'The tasks stand under "{name}", and so may be no work to do.')
+    elif not (run.is_called_work or is_table):
+        written.remarks.append(f"The tasks are {run}, though nothing there calls them work.")
+    elif not (run.is_named_as_work or run.is_under_its_name) and 5 * run.size < run.plan_size:
+        written.remarks.append(f"Of this long text, only {run} are read as tasks.")
     places = (item.place for item in run.items if len(item.place) == 1)
     skipped = [one[0] + 1 for one, other in pairwise(places) if other[0] - one[0] == 2]
     if skipped and not is_table:
@@ -317,12 +358,16 @@ def _follow_status_of_the_whole(lines: list[MarkdownLine], written: WrittenPlan)
 
 
 def _task_sections(items: list[RunItem], *, with_stories: bool) -> list[RunItem]:
-    """Returns the sections that are called tasks. Stories count only if none is."""
+    """Returns the sections that are called tasks, or else stories, or else those with a box."""
     headings = [item for item in items if item.head.level > 1 and not item.id.isalpha()]
-    headings = [item for item in headings if not re.search(r"\d[–-]", item.id)]  # "Task 1-3"
-    found = [item for item in headings if item.label == "task" and item.id[:5] != "TASK-"]
+    # "Task 1-3" may be a range, and is left to the outline.
+    found = [item for item in headings if item.label == "task" and not re.search("[–-]", item.id)]
     if not found and with_stories:
-        found = [item for item in headings if re.match(r"(?:US-|TASK-|T)\d", item.id)]
+        found = [item for item in headings if re.match(r"(?:US-|TASK-)\d|T\d[^–-]*$", item.id)]
+    if not found and with_stories:
+        found = [item for item in items if item.status and item.form is Form.HEADING]
+        if len(found) < 2 or any(line.box for item in found for line in item.block):
+            return []
     outermost: list[RunItem] = []
     for item in found:
         if not outermost or item.head.number > outermost[-1].block[-1].number:
@@ -334,15 +379,18 @@ def _of_sections(
     text: str, lines: list[MarkdownLine], items: list[RunItem], kind: str, echoes: list[RunItem]
 ) -> WrittenPlan:
     entries = section_tasks(text, items, echoes)
-    written = _plan(text, lines, entries, [item.block for item in items])
+    written = _plan(text, lines, entries)
+    written.remarks += remarks.on_siblings(lines, items)
     written.kind = kind
     return written
 
 
-def _plan(
-    text: str, lines: list[MarkdownLine], entries: list[WrittenTask], blocks: list[Block]
-) -> WrittenPlan:
+def _plan(text: str, lines: list[MarkdownLine], entries: list[WrittenTask]) -> WrittenPlan:
     """Puts the tasks together with what stands around them."""
+    blocks = [
+        lines[entry.line - 1 : bisect_right(lines, entry.end, key=lambda line: line.start)]
+        for entry in entries
+    ]
     for entry, block in zip(entries, blocks, strict=True):
         entry.phase = _phase_of(block[0].headings)[:_PHASE_LENGTH]
         inner_ids = (_own_id(line.words) for line in block[1:] if line.box or line.level)
@@ -350,12 +398,13 @@ def _plan(
     inside = {line.number for block in blocks for line in block}
     outside = [line for line in lines if line.number not in inside and not line.is_quoted]
     note_dependencies(entries, blocks, outside)
+    number_by_section(entries, blocks)
     return WrittenPlan(
         kind="",
         title=next((line.words for line in outside if line.level == 1), ""),
         prose=prose_of(text, entries),
         entries=entries,
-        remarks=_remarks(outside) + _remarks_on_tables(outside),
+        remarks=remarks.on_boxes(outside) + remarks.on_tables(outside),
     )
 
 
@@ -475,61 +524,10 @@ def _set_stages(entries: list[WrittenTask]) -> None:
         entry.blocks = blocks
 
 
-def _remarks(outside: list[MarkdownLine]) -> list[str]:
-    """Returns a remark on the open boxes that are no tasks, if there are any."""
-    left = [line.number for line in outside if _is_open_box(line)]
-    if not left:
-        return []
-    return [f"Not read as tasks: the boxes on {_lines(left)}."]
-
-
-def _lines(numbers: list[int]) -> str:
-    """Counts lines and names the first, as in "2 lines (7, 9)"."""
-    named = ", ".join(map(str, numbers[:_MOST_NAMED]))
-    if len(numbers) > _MOST_NAMED:
-        named += ", …"
-    return f"{counted(len(numbers), 'line')} ({named})"
-
-
 def _remarks_on_checks(tasks: list[Block]) -> list[str]:
     """Returns a remark on the open tasks that may only be a list of checks on the others."""
     checks = [block for block in tasks if _is_under_checks(block[0])]
-    left = [block for block in checks if _is_open_box(block[0])]
+    left = [block for block in checks if remarks.is_open_box(block[0])]
     if not left or len(checks) == len(tasks):
         return []
     return [f"Also read as tasks: {_under(left)}."]
-
-
-def _remarks_on_stray_ticks(
-    items: list[RunItem], found: Outline, entries: list[WrittenTask]
-) -> list[str]:
-    """Returns a remark on the numbered lines that say "done" and have made no task done."""
-    done = Run([item for item, entry in zip(found.tasks, entries, strict=True) if entry.done])
-    if len(done.items) == len(entries):
-        return []
-    done_ids = {item.id for item in done.items}
-    explained = {item.head for echo in found.echoes for item in echo.items if item.id in done_ids}
-    explained.update(heading for item in done.items for heading in item.head.headings)
-    stray = [
-        item.head.number
-        for item in items
-        if seems_done(item.head)
-        and not (item.head in explained or done.item_at(item.head.number))
-        and not _is_beside_the_work(item.head)
-    ]
-    if not stray:
-        return []
-    return [f"Marked as done, yet the tick of no task: {_lines(stray)}. Tick what is finished."]
-
-
-def _remarks_on_tables(outside: list[MarkdownLine]) -> list[str]:
-    tables = [header.number for header in outline.tables_without_status(outside)]
-    if not tables:
-        return []
-    return [f"Not read as tasks, for want of a status column: the table on line {names(tables)}."]
-
-
-def _is_open_box(line: MarkdownLine) -> bool:
-    if line.box:
-        return not line.box.done
-    return bool(_ODD_BOX.match(line.words))

@@ -8,10 +8,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import field
+from itertools import groupby
 
 from autoloop.core.errors import StateFileError
 from autoloop.core.lazy import dataclass, lazy_regex
-from autoloop.modes.plan.reading.words import TICKS
+from autoloop.modes.plan.reading.words import LEGEND, TICKS, is_only_a_status
 from autoloop.modes.plan.reading.written import TextEdit
 
 BULLET = r"(?:[-*+•–—]|\d{1,9}[.)])"
@@ -109,6 +110,9 @@ def scan(text: str) -> list[MarkdownLine]:
             _classify(line)
             is_in_list = line.is_item or (is_in_list and not line.level and _goes_on(lines, line))
     _note_context(lines)
+    for is_box, group in groupby(lines, key=lambda line: bool(line.box)):
+        if is_box:
+            _quote_if_legend(text, list(group))
     return lines
 
 
@@ -156,6 +160,19 @@ def _note_context(lines: list[MarkdownLine]) -> None:
         elif is_own and not (line.box or line.indent) and not (line.is_item and label):
             line.label = None
             label = line if _LABEL.fullmatch(line.words) else None
+
+
+def _quote_if_legend(text: str, boxes: list[MarkdownLine]) -> None:
+    """Marks a row of boxes as quoted if it only says what each mark means."""
+    meanings = [meaning for line in boxes for meaning in re.split(r"\[.\]", line.words)]
+    marks = {text[line.box.start : line.box.end] for line in boxes if line.box}
+    is_named = any(LEGEND.search(over.name) for over in boxes[0].context[-1:])
+    statuses = sum(map(is_only_a_status, meanings))
+    is_all_statuses = statuses > 1 and 2 * statuses >= len(meanings)
+    if is_all_statuses or (is_named and len(marks) == len(boxes) > 1):
+        for line in boxes:
+            line.box = None
+            line.is_quoted = True
 
 
 def _line(number: int, found: re.Match[str]) -> MarkdownLine:

@@ -15,7 +15,6 @@ from collections import Counter
 from collections.abc import Iterator
 from enum import Enum
 from functools import cached_property
-from itertools import pairwise
 
 from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import one_line
@@ -29,11 +28,13 @@ from autoloop.modes.plan.reading.written import TextEdit
 _NUMBERED = lazy_regex(
     rf"(?:\[(?P<box>[ ~{TICKS}-])\]\s*)?[^\w\[]{{0,8}}\[?"
     r"(?:(?P<label>[^\W\d_]{1,20}?(?: [^\W\d_]{1,20}?)??)(?P<gap>[ #-]{0,2}))??"
-    r"(?P<number>(?:(?<= )[A-Z]{1,4}-?)?\d{1,9}(?:[.–-][A-Z]?\d{1,9}){0,5}[a-zA-Z]?"
+    r"(?P<number>(?:(?<=\w )[A-Z]{1,4}-?)?\d{1,9}(?:[.–-][A-Z]?\d{1,9}){0,5}[a-zA-Z]?"
     r"|(?<= )(?:[IVX]{1,5}|[A-Z])|[IVX]{1,5}(?=\. )|[一二三四五六七八九十]{1,3}|[①-⑳])"
-    r"(?P<unit> ?(?:阶段|階段|段階|步|周|단계|주차))?(?![0-9A-Za-z]|[-–.]\d|(?<=\d)\w)"
+    r"(?P<unit> ?(?:阶段|階段|段階|步|周|단계|주차))?(?![0-9A-Za-z]|[-–.]\d|/\D|(?<=\d)\w)"
     r"[\ufe0f\u20e3*\]\s]*[:：.、)）–—·-]?[*\s]*"
 )
+# A box in a heading, before its title or before its number.
+_BOX_IN_HEADING = lazy_regex(rf"(?:[^\[]{{0,30}}\d[.:)]?\s)?(\[[ ~{TICKS}-]\])\s+")
 _BULLET = lazy_regex(r"[-*+]\s+")
 _CELL = lazy_regex(r"(?:\\.|`[^`]{0,200}`(?!\w)|[^|\\])+")
 _DIVIDER = lazy_regex(r"(?=.*\|)(?=.*-)[|:\s-]+")
@@ -71,6 +72,11 @@ class RunItem:
     def head(self) -> MarkdownLine:
         return self.block[0]
 
+    @property
+    def has_own_boxes(self) -> bool:
+        """Whether it has boxes that stand under no other name than its own."""
+        return any(line.box and line.context[-1:] == (self.head,) for line in self.block)
+
     @cached_property
     def place(self) -> tuple[int, ...]:
         """Its number, by which it is put in order."""
@@ -83,6 +89,8 @@ class RunItem:
 @dataclass
 class Run:
     items: list[RunItem]
+    # How many lines the whole plan has, as `size` counts them.
+    plan_size: int = 0
 
     @property
     def first(self) -> RunItem:
@@ -126,10 +134,16 @@ class Run:
         if self.is_named_as_work:
             if aside and not words.WORK.search(over[-1]):
                 return weight * 2
+            if words.PART.fullmatch(first.label):
+                return weight * 8
+            if self.is_under_work:
+                weight *= 2
+            if all(item.has_own_boxes for item in self.items):
+                weight *= 4
             return weight * (32 if is_heading else 16)
         is_choice = first.id == "A" and not is_table  # as with "Approach A"
         is_other = words.ASIDE.search(first.label) or words.TESTING.search(first.label)
-        if aside or is_choice or is_other or self._is_chapters:
+        if ((aside or is_other) and not self._is_the_subject) or is_choice or self._is_chapters:
             return 0
         if is_table and not all(item.id for item in self.items if item.status):
             weight /= 4
@@ -147,6 +161,24 @@ class Run:
             (words.STAGE.search(name) or words.TASK.search(name)) and not words.LATER.search(name)
             for name in over[-2:]
         )
+
+    @property
+    def is_under_work(self) -> bool:
+        """Whether it stands right under a name such as "Implementation" or "Build order"."""
+        over = [line.name for line in self.first.head.headings if line.level != 1]
+        return any(words.WORK.search(name) and not words.LATER.search(name) for name in over[-1:])
+
+    @property
+    def is_called_work(self) -> bool:
+        return self.is_named_as_work or self.is_under_its_name or self.is_under_work
+
+    @property
+    def _is_the_subject(self) -> bool:
+        """Whether its sections are faults to mend or a design to build, and most of the plan."""
+        below_title = self.first.head.headings[1:]
+        over = [heading.name for heading in below_title[-1:]]
+        may_be = any(map(words.SUBJECT.search, (self.first.label, *over)))
+        return may_be and self.first.form is Form.HEADING and 2 * self.size > self.plan_size
 
     @property
     def _is_chapters(self) -> bool:
@@ -181,8 +213,8 @@ class Outline:
     """The heaviest run, and what stands against it."""
 
     run: Run
-    # Other runs that number the same tasks, such as a table of their progress.
-    echoes: list[Run]
+    # The items of other runs that number the same tasks, such as a table of their progress.
+    echoed: list[RunItem]
     # The heaviest run that might be other tasks, if any.
     rival: Run | None
     # The run is a small part of the text, and nothing calls it work.
@@ -210,8 +242,9 @@ def is_beside_the_work(line: MarkdownLine) -> bool:
     """Whether a heading or a label is over risks, criteria, ideas for later or the like."""
     name = line.name
     if line.level == 1 or words.STAGE.search(name) or words.TASK.search(name):
-        return line.level != 1 and bool(words.CRITERIA.search(name))
-    kinds = (words.ASIDE, words.TESTING, words.CHECKS, words.CRITERIA)
+        is_put_off = words.PUT_OFF.match(re.sub(r"^[\W\d]*", "", name))
+        return line.level != 1 and bool(is_put_off or words.CRITERIA.search(name))
+    kinds = (words.ASIDE, words.TESTING, words.CHECKLIST, words.CHECKS, words.CRITERIA)
     return any(kind.search(name) for kind in kinds)
 
 
@@ -235,42 +268,62 @@ def items_of(lines: list[MarkdownLine]) -> list[RunItem]:
 
 def weigh(lines: list[MarkdownLine], items: list[RunItem]) -> Outline | None:
     """Returns the run that is most likely the tasks, or None if no run may be."""
-    runs = [run for run in _runs(items) if run.weight]
+    length = sum(not line.is_blank for line in lines)
+    runs = [Run(members, length) for members in _runs(items)]
+    runs = [run for run in runs if run.weight]
     if not runs:
         return None
     # Numbered sections of which just one has the phases are chapters.
     phases = [run for run in runs if run.is_named_as_work and run.first.form is Form.HEADING]
     if len(phases) == 1 and len(phases[0].items) > 2:
-        runs = [run for run in runs if run.first.label or not _lies_within(phases[0], run)]
+        runs = [run for run in runs if run.first.label or not _is_in_one_item(phases[0], run)]
     best = max(runs, key=lambda run: run.weight)
     # The steps of one phase are no more than that phase, however many they are.
-    around = (run for run in runs if run.is_named_as_work and _lies_within(best, run))
-    best = next(around, best)
+    heaviest = best
+    best = next((run for run in runs if _has_as_steps(run, heaviest)), heaviest)
     others = [run for run in runs if run is not best and not _lies_within(run, best)]
     others = [run for run in others if not _lies_within(best, run)]
     titles = {item.id: _gist(item.title) for item in best.items}
     echoes = [run for run in others if _repeats(run, titles)]
     echoed = {id(run) for run in echoes}
     echoes = [run for run in echoes if not is_criterion(run.first.head)]
-    for echo in echoes:
+    has_boxes = any(line.box for item in best.items for line in item.block)
+    for echo in () if has_boxes else echoes:
         # A table of ten phases outranks the notes on those that are done.
         if len(echo.items) > len(best.items) and echo.first.form is Form.ROW:
             return Outline(echo, [], None, is_slight=False, tasks=echo.items)
-    length = sum(not line.is_blank for line in lines)
     rivals = (run for run in others if id(run) not in echoed)
-    inner = [run for run in phases if _lies_within(run, best)]
-    may_be_chapters = words.PART.fullmatch(best.first.label) and len(inner) == 1
+    inner = [run for run in phases if _is_in_one_item(run, best)]
+    may_be_chapters = len(inner) == 1 and (
+        words.PART.fullmatch(best.first.label) or len(inner[0].items) > 2 * len(best.items)
+    )
+    is_announced = best.is_under_its_name and len(best.items) > 3
+    if best.is_under_work and not any(line.box for line in lines):
+        is_announced = len(best.items) > 2
     return Outline(
         run=best,
         inner=inner[0] if may_be_chapters else None,
-        echoes=echoes,
+        echoed=[item for echo in echoes for item in echo.items],
         rival=max(rivals, key=lambda run: run.weight, default=None),
-        is_slight=2 * best.weight < length and not (best.is_under_its_name and best.items[3:]),
-        tasks=_finest(best, items) if best.is_named_as_work else best.items,
+        is_slight=2 * best.weight < length and not is_announced,
+        tasks=_finest(best, items) if best.first.label or best is not heaviest else best.items,
     )
 
 
 def _item(lines: list[MarkdownLine], at: int) -> RunItem | None:
+    """Returns the item that a line begins, if it is numbered or is a heading with a box."""
+    line = lines[at]
+    item = _numbered_item(lines, at)
+    box = _BOX_IN_HEADING.match(line.words) if line.level else None
+    if not box or (item and item.status):
+        return item
+    item = item or RunItem(Form.HEADING, lines[at : end_of_section(lines, at)], "", "", "")
+    item.title = line.words[box.end() :]
+    item.status = TextEdit(line.words_at + box.start(1), line.words_at + box.end(1), box[1])
+    return item
+
+
+def _numbered_item(lines: list[MarkdownLine], at: int) -> RunItem | None:
     line = lines[at]
     bullet = None if line.level else _BULLET.match(line.words)
     found = _NUMBERED.match(line.words, bullet.end() if bullet else 0)
@@ -354,19 +407,19 @@ def _rows(lines: list[MarkdownLine]) -> Iterator[RunItem]:
         ragged = [row for row, cells in rows if len(cells) != len(names)]
         rows = [(row, cells) for row, cells in rows if len(cells) == len(names)]
         column = _status_column(names, [cells for _, cells in rows])
-        if column is not None:
+        is_legend = any(words.LEGEND.search(over.name) for over in header.context[-1:])
+        if column is not None and not is_legend:
             yield from _table(header, names, rows, column)
             yield from (RunItem(Form.ROW, [row], "", "", row.words, None, header) for row in ragged)
 
 
 def tables_without_status(lines: list[MarkdownLine]) -> Iterator[MarkdownLine]:
-    """Yields the header of each table that has a column of tasks, and none in which to tick."""
-    for header, divider in pairwise(lines):
-        if not divider.is_quoted and _DIVIDER.fullmatch(divider.words):
+    """Yields the header of each table in these lines that has a column of tasks, but no status."""
+    for header, divider, row in zip(lines, lines[1:], lines[2:], strict=False):
+        if _DIVIDER.fullmatch(divider.words) and row.number == divider.number + 1:
             names = [cell.text.strip("*_ ") for cell in _cells(header)]
-            if any(map(words.TASK.fullmatch, names)) and not any(
-                map(words.STATUS.fullmatch, names)
-            ):
+            has_status = any(map(words.STATUS.fullmatch, names))
+            if any(map(words.TASK.fullmatch, names)) and not has_status:
                 yield header
 
 
@@ -380,8 +433,14 @@ def _cells(line: MarkdownLine) -> list[TextEdit]:
 
 
 def _status_column(names: list[str], rows: list[list[TextEdit]]) -> int | None:
-    """Returns the column that is called a status, or else the only one that is full of them."""
+    """Returns the column that is called a status or "Completed", or else is full of statuses."""
     named = [at for at, name in enumerate(names) if words.STATUS.fullmatch(name)]
+    completed = [
+        at
+        for at, name in enumerate(names)
+        if words.DONE.fullmatch(name)
+        and not any(re.search(r"\d", cells[at].text) for cells in rows)
+    ]
     full = [
         at
         for at in range(len(names))
@@ -392,7 +451,7 @@ def _status_column(names: list[str], rows: list[list[TextEdit]]) -> int | None:
             for cells in rows
         )
     ]
-    found = named or full
+    found = named or completed or full
     return found[0] if len(found) == 1 and len(names) > 1 else None
 
 
@@ -422,18 +481,23 @@ def _table(
             own_id = only_id[1]
         if others and (only_id or not title):
             title = cells[(titled or others)[0]].text
-        if title:
+        if re.search(r"\w", title) and not words.is_only_a_status(title):
             stated = cells[needs].text if needs is not None else ""
             yield RunItem(Form.ROW, [row], label, own_id, title, cells[status], header, stated)
 
 
-def _runs(items: list[RunItem]) -> Iterator[Run]:
-    """Yields each run of two or more items."""
+def _runs(items: list[RunItem]) -> Iterator[list[RunItem]]:
+    """Yields the items of each run of two or more."""
     runs: list[list[RunItem]] = []
     latest: dict[object, list[RunItem]] = {}
     for item in items:
+        if not (item.id or item.header):
+            continue
         family = item.header.words.replace(" ", "") if item.header else item.label
-        if not item.header and words.STAGE.fullmatch(item.label):  # days may turn into weeks
+        # Days may turn into weeks, and an "Optional step 5" goes on from "Step 4".
+        stages = latest.get((item.form, item.head.level, "stage"))
+        goes_on = stages and words.STAGE.search(item.label) and _is_next(item, stages[-1])
+        if not item.header and (words.STAGE.fullmatch(item.label) or goes_on):
             family = "stage"
         kind = (item.form, item.head.level, family)
         run = latest.get(kind)
@@ -447,7 +511,7 @@ def _runs(items: list[RunItem]) -> Iterator[Run]:
             starts_low or Run(run).is_named_as_work
         )
         if is_in_order or (len(run) > 1 and run[0].form is Form.ROW):
-            yield Run(run)
+            yield run
 
 
 def _follows(item: RunItem, run: list[RunItem]) -> bool:
@@ -457,13 +521,31 @@ def _follows(item: RunItem, run: list[RunItem]) -> bool:
         return True
     if item.place <= run[0].place and not re.search(r"\d[b-hB-H]", item.id):
         return False
-    if item.label or item.head.headings == last.head.headings:
+    if item.head.headings == last.head.headings or (item.label and item.label == last.label):
         return True
+    is_later = item.form is Form.HEADING and len(item.place) == 1 and item.place > last.place
+    return is_later or _is_next(item, last)
+
+
+def _is_next(item: RunItem, last: RunItem) -> bool:
     return item.place == (*last.place[:-1], last.place[-1] + 1)
 
 
 def _lies_within(inner: Run, outer: Run) -> bool:
     return inner is not outer and bool(outer.item_at(inner.first.head.number))
+
+
+def _is_in_one_item(inner: Run, outer: Run) -> bool:
+    item = outer.item_at(inner.first.head.number)
+    return _lies_within(inner, outer) and item is outer.item_at(inner.items[-1].head.number)
+
+
+def _has_as_steps(outer: Run, inner: Run) -> bool:
+    """Whether a run is the steps of phases, or of sections whose numbers it goes by, as in 2.1."""
+    if not _lies_within(inner, outer):
+        return False
+    is_numbered_by = inner.first.place[:-1] == outer.first.place
+    return outer.is_named_as_work or (is_numbered_by and not _is_in_one_item(inner, outer))
 
 
 def _gist(title: str) -> set[str]:
@@ -495,16 +577,17 @@ def _finest(run: Run, items: list[RunItem]) -> list[RunItem]:
     counted_on = {
         item.head
         for inner in _runs(items)
-        if run.item_at(inner.first.head.number) is run.first
-        and run.item_at(inner.items[-1].head.number) is run.items[-1]
-        and inner.items[-1].place > run.items[-1].place
-        for item in inner.items
+        if run.item_at(inner[0].head.number) is run.first
+        and run.item_at(inner[-1].head.number) is run.items[-1]
+        and inner[-1].place > run.items[-1].place
+        for item in inner
     }
     for item in items:
         parent = run.item_at(item.head.number)
         if not parent or parent is item or parent.form is not Form.HEADING:
             continue
-        is_step = item.place[:1] == parent.place != item.place or Run([item]).is_named_as_work
+        is_numbered_by = item.place[: len(parent.place)] == parent.place != item.place
+        is_step = is_numbered_by or Run([item]).is_named_as_work
         is_child = item.form is Form.HEADING and item.head.headings[-1] is parent.head
         if (is_child and (is_step or item.head in counted_on)) or (
             item.form is Form.ROW and item.id
@@ -520,4 +603,4 @@ def _finest(run: Run, items: list[RunItem]) -> list[RunItem]:
     if len({item.id for _, item in steps}) < len(steps):  # each phase counts from 1
         for parent, item in steps:
             item.id = f"{parent.id}.{item.id}"
-    return [item for _, item in steps]
+    return _finest(Run([item for _, item in steps]), items)

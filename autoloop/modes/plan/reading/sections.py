@@ -11,7 +11,7 @@ import re
 from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import one_line, unix_lines
 from autoloop.modes.plan.reading import words
-from autoloop.modes.plan.reading.markdown_lines import BULLET, MarkdownLine
+from autoloop.modes.plan.reading.markdown_lines import BULLET, MarkdownLine, end_of_section
 from autoloop.modes.plan.reading.outline import Form, RunItem
 from autoloop.modes.plan.reading.words import State
 from autoloop.modes.plan.reading.written import TextEdit, WrittenTask, edited, plain
@@ -27,11 +27,12 @@ _DONE_AT_END = lazy_regex(
 )
 # What may say the same, wherever it stands in a line.
 _LIKE_DONE = lazy_regex(rf"[✅✔✓☑]|\[[xX]\]|[(\[（【]\**{_DONE}")
+_PUT_OFF_AT_END = lazy_regex(r"[(\[–—-]\W{0,4}(deferred|blocked|postponed|on hold)\W{0,4}$", re.I)
 _SYMBOL = lazy_regex("[\u2600-\u27bf\U0001f300-\U0001faff]")
 _STRUCK = lazy_regex(r"~~")
 # A line such as `**Status:** in progress`. The group is the status.
 _STATUS = lazy_regex(
-    rf"(?:[-*>]\s)?\**(?!done)(?:{words.STATUS.pattern})\**\s?[:：][*\s]*(\S.*)", re.I
+    rf"(?:[-*>]\s)?\**(?!done)(?:{words.STATUS.pattern})(?:（\w+）)?\**\s?[:：][*\s]*(\S.*)", re.I
 )
 # The part of a status that a tick replaces.
 _STATUS_WORD = lazy_regex(r"\W{0,3}(?:(?:in|not|to|en|em|à|on)[ _-])?\w+\]?|\S+", re.I)
@@ -87,6 +88,7 @@ def _task(
     if is_all_ticked:
         reopen += boxes[-1].set(False)
     whole = unix_lines(text[head.start : item.block[-1].end])
+    put_off = _PUT_OFF_AT_END.search(title)
     by_state = {state: one_line(status.text, 30) for status, state in statuses.items()}
     return WrittenTask(
         own_id=item.id,
@@ -100,10 +102,28 @@ def _task(
         untick=[*unmark, *(edit for box in boxes for edit in box.set(False))],
         reopen=reopen,
         words=frozenset(plain(line.words) for line in item.block[1:] if not status_in(line)),
-        held=by_state.get(State.HELD, ""),
+        held=by_state.get(State.HELD, "") or (put_off[1] if put_off else ""),
         unknown_status=by_state.get(State.UNKNOWN, ""),
         has_open_parts=not all(box.done for box in boxes),
     )
+
+
+def unnumbered_sections(lines: list[MarkdownLine]) -> list[RunItem]:
+    """Returns the sibling sections that each have a Status line, or begin with "Task:"."""
+    heads = {line.headings[-1] for line in lines if line.headings and status_in(line)}
+    heads.update(
+        line
+        for line in lines
+        if line.level
+        and words.TASK.fullmatch(line.name.partition(":")[0])
+        and ":" in line.name.rstrip(":")
+    )
+    level = max((head.level for head in heads), default=0)
+    return [
+        RunItem(Form.HEADING, lines[at : end_of_section(lines, at)], "", "", line.words)
+        for at, line in enumerate(lines)
+        if line in heads and line.level == level > 1
+    ]
 
 
 def seems_done(line: MarkdownLine) -> bool:
@@ -143,7 +163,7 @@ def _done_marks(line: MarkdownLine, title: str, has_pictures: bool = False) -> l
 
 
 def _is_done_by_others(item: RunItem) -> bool:
-    """Whether its phase is marked as done, it is under "Done", or each of its steps is ticked."""
+    """Whether a heading over it says that it is done, or each of its steps does."""
     for heading in item.head.headings:
         sign, name = words.split_sign(heading.name)
         if re.fullmatch(rf"{_DONE}\W*(?:\(.*)?", name):
@@ -152,6 +172,13 @@ def _is_done_by_others(item: RunItem) -> bool:
             return True
         if words.STAGE.match(name) and _done_marks(heading, heading.words):
             return True
+        if heading.level > 1 and _DONE_AT_END.search(name):
+            return True
+    parts = [line for line in item.block if line.level and line.headings[-1:] == (item.head,)]
+    if parts and all(
+        re.match(r"\W*\d", part.words) and _done_marks(part, part.words) for part in parts
+    ):
+        return True
     steps = [line for line in item.block[1:] if line.is_item and not line.indent]
     return len(steps) > 1 and all(re.match(r"\d+\.\s*✅", line.words) for line in steps)
 

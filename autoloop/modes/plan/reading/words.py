@@ -42,21 +42,29 @@ TASK = _any_of("""
     작업 태스크""")
 # A heading over the work, where it does not name the work's parts.
 WORK = _any_of("""
-    impl[eé]ment* plan plano changes work approach execution order fixes strategy migration
+    impl[eé]ment* plan plano changes work approach execution order fix fixes strategy migration
     next cambios mudanças umsetzung änderungen план реализаци* 实施 实现 计划 改动 実装 計画
     구현 계획""")
 LATER = _any_of("next pr[óo]xim* siguientes? prochain* nächste* следующ* 下一 次の 다음")
+# A phase that is not for now.
+PUT_OFF = _any_of("""
+    future later optional stretch deferred blocked postponed skipped cancell?ed out_of_scope
+    futur[oae]? opcional optionnel* zukunft* опционально будущ* 可选 未来 将来 향후""")
+# What is beside the tasks, unless its numbered sections are most of the plan.
+SUBJECT = _any_of("design issues? problems? problemas? probl[eè]mes? проблем* 问题 問題 문제")
+LEGEND = _any_of("legend[ae]? l[ée]gende leyenda легенда 图例 圖例 凡例 범례")
 # What says when a goal is met, wherever it stands.
 CRITERIA = _any_of(r"""
     (?:acceptance|success|completion|exit)_criteria definition_of_done done_when
     (?:acceptance|criteria)(?=\W*$) crit[eéè]r(?:ios?|es?|i)_d* \w*kriterien критери* 验收标准
-    驗收標準 成功标准 完成标准 完了条件 受け入れ 成功基準 완료.?(?:조건|기준) 성공.?기준""")
+    驗收標準 成功标准 完成标准 完了条件 完了チェック 受け入れ 成功基準
+    완료.?(?:조건|기준) 성공.?기준""")
 # What says how to verify a section.
 CHECKS = _any_of("""
     v[eé]rif* valida* accept* acei* crit[eéè]r* checkpoint success dod prüfung провер* 验证
     验收 検証 確認 검증""")
-TESTING = _any_of("""
-    tests? testing checklist pruebas testes тест* чек_лист 测试 テスト 테스트 체크리스트""")
+TESTING = _any_of("tests? testing pruebas testes тест* 测试 テスト 테스트")
+CHECKLIST = _any_of("checklist чек_лист チェックリスト 체크리스트")
 # What a plan says beside its tasks.
 ASIDE = _any_of(r"""
     overview summary goals? objectives? background context problems? current requirements?
@@ -86,6 +94,7 @@ _OPEN = _any_of("""
     active partial* fail* false no none queued proposed incomplete pendiente pendente
     planejad[oa] en_curso em_andamento en_progreso à_faire en_cours offen geplant не в_работе
     待 未 进行中 進行中 대기 예정 진행 미완""")
+_A_STATUS = lazy_regex("|".join(known.pattern for known in (_OPEN, _HELD, _DROPPED, DONE)), re.I)
 
 
 class State(Enum):
@@ -104,10 +113,22 @@ def state_of(status: str) -> State:
     for known, state in ((_OPEN, State.OPEN), (_HELD, State.HELD), (_DROPPED, State.DONE)):
         if known.match(words.replace("_", " ")):
             return state
-    if DONE.match(words) or re.search(r"[✓✔✅☑]|\[[xX]\]", sign) or words in ("x", "X"):
+    if (
+        DONE.match(words)
+        or re.search(r"[✓✔✅☑]|\[[xX]\]", sign)
+        or (words or sign) in ("x", "X", "🟢")
+    ):
         return State.DONE
     is_waiting = re.search(r"[⬜⏳🔲☐🚧🔄🟡❌⚪🔴📋🔜]|\[.\]", sign)
-    return State.OPEN if is_waiting or not words else State.UNKNOWN
+    is_empty = not words and sign.strip("–— ").isascii()
+    return State.OPEN if is_waiting or is_empty else State.UNKNOWN
+
+
+def is_only_a_status(text: str) -> bool:
+    """Whether a text is a status such as "= Not started", with at most a note set apart."""
+    name = re.split(r"\s[(\[–—-]|[:：·|,]", split_sign(text)[1][:100])[0]
+    rest = _A_STATUS.sub("", name)
+    return rest != name and not re.search(r"\w", rest)
 
 
 def split_sign(text: str) -> tuple[str, str]:
