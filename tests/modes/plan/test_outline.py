@@ -593,3 +593,8 @@ def test_a_run_that_nothing_calls_work_is_named():
 def test_a_long_text_whose_only_boxes_test_it_is_in_doubt():
     plan = read("## Cart\n" + "It adds up.\n" * 50 + "## Manual testing\n- [ ] Buy one\n")
     assert 'the boxes under "Manual testing" only verify it' in plan.doubt
+
+
+def test_a_phase_with_no_box_under_a_heading_for_the_future_is_only_named():
+    plan = read("# Shop\n## Now\n### Phase 1\n- [ ] Cart\n## Future\n### Phase 2\nMail.\n")
+    assert plan.remarks == ("Not read as tasks, for want of a box: Phase 2.",)

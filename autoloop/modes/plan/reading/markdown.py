@@ -152,7 +152,9 @@ def _of_boxes_in(
 def _is_work_for_now(section: RunItem) -> bool:
     """Whether a section is called something, as in "Phase 3" or "M3", and describes work."""
     is_described = section.form is Form.HEADING and len(section.block) > 1
-    return bool(is_described and section.label and not words.PUT_OFF.search(section.head.name))
+    called = (section.head, *section.head.headings[1:])
+    is_put_off = any(words.PUT_OFF.search(heading.name) for heading in called)
+    return bool(is_described and section.label and not is_put_off)
 
 
 def _is_beside_the_work(box: MarkdownLine) -> bool:
