@@ -356,6 +356,18 @@ def test_no_commit_builds_on_what_is_not_committed(chat, check, is_committed):
         assert subjects(chat) == ["Helper", "T1: Add the cart"]
 
 
+@pytest.mark.parametrize("needs", ["grep -q 2 limits.py", "test ! -f old.py"])
+def test_no_commit_builds_on_a_tracked_change_that_the_task_never_mentions(chat, needs):
+    begin(chat, plan=PLAN, **{"limits.py": "most = 1\n", "old.py": ""})
+    chat.commands.cancel(chat.state.id)
+    chat.write("limits.py", "most = 2\n")
+    (chat.root / "old.py").unlink()
+    chat.start(f'--plan PLAN.md --debounce 0 --check "test ! -f cart.py || {needs}"')
+    do(chat, "cart.py")
+    assert subjects(chat) == []
+    assert "would lack of limits.py" in chat.state.ending.detail
+
+
 def test_work_that_is_brought_back_after_a_second_go_with_none_is_committed(chat, autoloop):
     begin(chat, plan="- [ ] T1 Add the cart\n")
     do(chat, "cart.py", BLOCKED)

@@ -85,7 +85,7 @@ class MissingFiles:
             return self._tell_person_once(left_out)
         if absent:
             self.remarks.append(f"These files are not committed. {_listed(absent)}")
-        persons_files = {*self.draft.shared, *self._mentioned_in_commit()}
+        persons_files = {*self.draft.shared, *self._may_be_built_on()}
         can_be_tried = persons_files and self.closing.passed
         if can_be_tried and self._is_built_on(persons_files, ignored_sources):
             return self._tell_person_once(persons_files)
@@ -166,26 +166,31 @@ class MissingFiles:
                 files[path] = File(self.repository.as_checked_out(path, version), version.mode)
         return files
 
-    def _mentioned_in_commit(self) -> set[str]:
-        """Returns the uncommitted files whose name, or a word that is new in them, the task uses.
+    def _may_be_built_on(self) -> set[str]:
+        """Returns the person's uncommitted files that the task may need.
 
-        A run in a copy is too slow to make for every stray file.
+        Any change to a tracked file may matter. A run in a copy is too slow to make for every
+        stray file, so an untracked one counts only if the task mentions it.
         """
-        paths = sorted(set(self.uncommitted) - self.draft.commit.keys())[:_MOST_FILES_READ]
-        paths = [path for path in paths if (self.store.root / path).is_file()]
+        paths = set(self.uncommitted) - self.draft.commit.keys()
         if not (paths and self.closing.passed):
             return set()
-        used = self._words_of_task()
         head = self.repository.committed(self.draft.parent, paths)
         untracked = {path for path in paths if head[path] == ABSENT}
-        named = {path for path in untracked if used & _words_of_name(path)}
-        shared = {path: used & self._new_words(path, head[path]) for path in set(paths) - named}
-        # Every word is new in a new file, so only those count that the project did not have.
-        in_untracked = {word for path in untracked - named for word in shared[path]}
-        common = self.repository.words_among(self._base, in_untracked)
-        for path in untracked - named:
-            shared[path] -= common
-        return named | {path for path in shared if shared[path]}
+        tracked = {path for path in paths - untracked if head[path].mode != SUBMODULE}
+        return tracked | self._mentioned_among(untracked)
+
+    def _mentioned_among(self, untracked: Collection[str]) -> set[str]:
+        """Returns the files whose name the task uses, or a word that only such a file has."""
+        paths = sorted(untracked)[:_MOST_FILES_READ]
+        files = {path for path in paths if (self.store.root / path).is_file()}
+        if not files:
+            return set()
+        used = self._words_of_task()
+        named = {path for path in files if used & _words_of_name(path)}
+        shared = {path: used & self._words_in(path) for path in files - named}
+        common = self.repository.words_among(self._base, set().union(*shared.values()))
+        return named | {path for path in shared if shared[path] - common}
 
     @cached_property
     def _base(self) -> str:
@@ -204,13 +209,11 @@ class MissingFiles:
             words.update(_WORD.findall(b"\n".join(added_lines)))
         return words
 
-    def _new_words(self, path: str, committed: Version) -> set[bytes]:
-        """Returns the words that a file has on disk, and not in its committed version."""
+    def _words_in(self, path: str) -> set[bytes]:
         place = self.store.root / path
         if place.stat().st_size > SMALL_BYTES:
             return set()
-        known = _WORD.findall(b"\n".join(self._lines(committed)))
-        return set(_WORD.findall(place.read_bytes())) - set(known)
+        return set(_WORD.findall(place.read_bytes()))
 
     def _lines(self, version: Version) -> set[bytes]:
         return set(self.repository.objects.read(version).splitlines()) if version.is_file else set()
