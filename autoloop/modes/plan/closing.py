@@ -6,7 +6,6 @@ import shutil
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
 
 from autoloop.core.attempt import Attempt
 from autoloop.core.errors import StateFileError
@@ -35,8 +34,6 @@ class PlanFile:
 
 @dataclass(frozen=True)
 class CloseTask(CloseAttempt):
-    SHARES_WRITE: ClassVar[bool] = True
-
     plan: PlanFile
 
     def tick(self) -> PlanTick:
