@@ -25,7 +25,7 @@ from tests.hosts.test_side_by_side import loops
 from tests.hosts.where import CLAUDE, V2, on, variant_on_demand
 from tests.hosts.workflow import Workflow
 from tests.hosts.world import shell
-from tests.support import DONE, REPOSITORY, git, new_repository
+from tests.support import DONE, REPOSITORY, git, new_repository, until
 
 WHEEL = "wheel"
 GIT_URL = "git-url"
@@ -274,7 +274,7 @@ def tries(title, words):
 @follows("improve-a-number.md", installed_from=WHEEL)
 def test_improve_a_number(project, reader):
     example = {path.name: path.read_text() for path in REPOSITORY.glob("examples/faster/*.py")}
-    commit(project, example | {".gitignore": SHOP[".gitignore"]})
+    commit(project, example)
     reader.varying["<measured>"] = r"(?<![/\d.])\d+(\.\d+)?(?= ms|%|,| to | \(-)"
     reader.open("improve-a-number.md")
     good_try = tries("Find the words with a regex", 're.findall("[a-z]+", text.lower())')
@@ -285,7 +285,7 @@ def test_improve_a_number(project, reader):
     reader.run("autoloop diff")
     assert "Split on white space" in reader.run("autoloop report")
 
-    git(project.folder, "checkout", ".")
+    reader.run("autoloop restore start")
     project.script(*good_try)
     for idea in ("heap", "trie", "cache", "thread", "generator"):
         project.script(shell(f"echo {idea}"), f"A {idea} would be no faster.")
@@ -340,7 +340,8 @@ def test_work_through_a_plan_overnight_then_read_the_report_and_undo(project, re
     git(home.folder, "init", "-q", "--bare", "origin.git")
     git(project.folder, "remote", "add", "origin", str(home.folder / "origin.git"))
     add_program(home, "gh", 'echo "$@"; cat')
-    project.until(lambda: shutil.which("bwrap"))  # .ci/run may still be installing it
+    # .ci/run may still be installing it.
+    until(lambda: shutil.which("bwrap"), 180, lambda: "This test needs bubblewrap.")
     reader.open("plan-overnight.md")
 
     reader.run("git switch")
