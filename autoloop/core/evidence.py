@@ -227,6 +227,8 @@ class Evidence:
     excused: tuple[Check, ...] = ()
     # The results were gathered for a claim, and so with the replay and the reviews.
     is_for_claim: bool = False
+    # The checkpoint of the files on which a claim's checks began, if one was taken.
+    checkpoint: str = ""
 
     @property
     def can_weigh_claim(self) -> bool:

@@ -39,6 +39,8 @@ from autoloop.proof.output_files import OutputFiles
 from autoloop.system.masking import masked
 
 _MOST_REVIEWS = 200
+# After a longer wait, as for a quota, what no checkpoint holds may well have changed.
+_PASS_LASTS_SECONDS = 15 * 60
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,19 @@ def ask(change: Change, turn: Turn, wanted: Verify) -> Effect[Any] | Later:
     checks = checks_for_claim(state, change.database)
     if checks.guard and not (state.saving.problem or state.saving.is_stale):
         checks = replace(checks, guard=replace(checks.guard, after_turn=state.saving.latest))
-    return CheckClaim(state.id, key, checks)
+    return CheckClaim(state.id, key, replace(checks, earlier=_still_passed(change, turn)))
+
+
+def _still_passed(change: Change, turn: Turn) -> Evidence | None:
+    """An agent that only answers a question or a reviewer gives no cause to run a check again."""
+    state = change.state
+    passed = state.proof.passed
+    checked = state.proof.checked
+    if not (passed and checked) or turn.could_write or turn.background:
+        return None
+    if checked.is_stale or change.now - checked.at > _PASS_LASTS_SECONDS:
+        return None
+    return passed if state.proof.passed_for == claim_key(state, passed.checkpoint) else None
 
 
 def ask_for_baseline(change: Change) -> TakeBaseline | None:
@@ -444,6 +458,11 @@ def close_turn(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> No
             proof.reviews = (*proof.reviews, *own)[-_MOST_REVIEWS:]
         else:
             proof.reviews = evidence.reviews
+    # A failure is never kept, since what caused it may pass with time.
+    has_passed = evidence.results and not (evidence.failed or evidence.findings)
+    is_sent_back = isinstance(outcome, Why) and not (evidence.changed_pins or turn.background)
+    proof.passed = evidence if evidence.checkpoint and has_passed and is_sent_back else None
+    proof.passed_for = claim_key(state, evidence.checkpoint) if proof.passed else ""
     if isinstance(outcome, Why) and outcome.is_question and outcome not in proof.questions:
         proof.questions += (outcome,)
     if outcome is Why.REVIEW_FAILED:

@@ -37,6 +37,8 @@ class CheckRun:
     excuses: tuple[Result, ...] = ()
     runs_reviews: bool = True
     output_files: OutputFiles | None = None
+    # What the checks have just shown under the same terms. It stands if the files are the same.
+    earlier: Evidence | None = None
 
     def options(self, is_called_off: Callable[[], bool]) -> CommandOptions:
         return CommandOptions(self.root, self.loop.check_timeout, self.token, is_called_off)
@@ -49,6 +51,8 @@ class CheckRun:
         changed = self.changed_pins()
         if changed:
             return Evidence((), changed)
+        if self.earlier and self._save_claimed_files() == self.earlier.checkpoint:
+            return self.earlier
         if self.loop.checks and self.token:
             command.end_leftovers(self.token)
         obstacle = self._obstacle_in_worktree()
@@ -58,9 +62,9 @@ class CheckRun:
         if self.output_files:  # a check that searches the project would find its own output
             self.output_files.remove()
         options = self.options(is_called_off)
-        claimed = self.guard.save_claimed_files(self.loop) if self.guard else ""
+        claimed = self._save_claimed_files()
         results = tuple(_run(check, options) for check in self.loop.checks if not check.review)
-        evidence = Evidence(results, excused=self._excused(results))
+        evidence = Evidence(results, excused=self._excused(results), checkpoint=claimed)
         if self.guard and not evidence.failed:
             evidence = self.guard.add_findings(evidence, self.loop, claimed, options)
         # A review runs only once all else has passed, so it can veto and never override.
@@ -70,6 +74,9 @@ class CheckRun:
             evidence = replace(evidence, results=(*results, *reviews))
         # The checks run the agent's code, and its background work may still be writing.
         return replace(self._for_record(evidence), changed_pins=self.changed_pins())
+
+    def _save_claimed_files(self) -> str:
+        return self.guard.save_claimed_files(self.loop) if self.guard else ""
 
     def _excused(self, results: tuple[Result, ...]) -> tuple[Check, ...]:
         return tuple(

@@ -92,6 +92,47 @@ def test_an_agent_that_says_why_no_test_can_show_it_is_not_sent_back(
     assert facts["needs"] == []
 
 
+def questioned(chat):
+    """Makes a claim that is questioned. Returns the file in which the check notes its runs."""
+    runs = chat.root.parent / "runs"
+    begin(chat, f'"Add tax" {CHECK} --check "echo ran >> {runs}"')
+    assert add_comment(chat)
+    runs.write_text("")
+    return runs
+
+
+def test_an_answer_in_words_alone_runs_no_check_again(chat):
+    runs = questioned(chat)
+    assert chat.reply(f"{NO_TEST}\n\n{DONE}", tool=False) is None
+    assert chat.state.ending.grounds.done_as is DoneAs.NOTHING_BROKE
+    assert runs.read_text() == ""
+
+
+def test_an_answer_with_a_call_that_can_write_runs_the_checks_again(chat):
+    runs = questioned(chat)
+    assert chat.reply(f"{NO_TEST}\n\n{DONE}", changed_files=False) is None
+    assert runs.read_text() == "ran\n"
+
+
+def test_an_answer_in_words_after_an_hour_runs_the_checks_again(chat):
+    runs = questioned(chat)
+    chat.wait(3600)
+    assert chat.reply(f"{NO_TEST}\n\n{DONE}", tool=False) is None
+    assert runs.read_text() == "ran\n"
+
+
+def test_a_persons_edit_during_an_answer_in_words_is_checked(chat):
+    questioned(chat)
+    (chat.root / "shop.py").write_text("def total(prices):\n    return 0\n")
+    assert "test_total" in chat.reply(f"{NO_TEST}\n\n{DONE}", tool=False)
+
+
+def test_a_check_that_is_added_during_an_answer_in_words_is_run(chat):
+    questioned(chat)
+    chat.set('--check "test -f absent"')
+    assert "test -f absent" in chat.reply(f"{NO_TEST}\n\n{DONE}", tool=False)
+
+
 def test_a_change_to_the_docs_is_not_questioned(chat):
     begin(chat)
     chat.write("README.md", "Tax is not included.\n")

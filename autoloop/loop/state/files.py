@@ -162,6 +162,9 @@ class Proof:
     # The evidence on the turn being decided or else the last, and a digest of it and its terms.
     evidence: Evidence = field(default_factory=Evidence)
     evidence_for: str = ""
+    # The same of the last turn, if its claim passed the checks and the agent was still sent back.
+    passed: Evidence | None = None
+    passed_for: str = ""
     # The newest of each, from whichever turn.
     results: tuple[Result, ...] = ()
     checked: Checked | None = None
@@ -229,6 +232,7 @@ class Proof:
         self.judge_failures = 0
         self.judge_failing = Failing()
         self.evidence_for = ""
+        self.passed = None
 
     def reset_for_attempt(self) -> None:
         """Has the next attempt weighed against the files, and the results, that it finds."""
