@@ -63,6 +63,14 @@ class LaunchedHost(Protocol):
     def command(self, arguments: str) -> None:
         """Sends /auto-loop. Returns no sooner than the loop has started or been refused."""
 
+    def can_clear_early(self) -> bool:
+        """Whether `clear` would go unnoticed by all but the host itself."""
+        return False
+
+    def clear(self) -> None:
+        """Does the first half of `renew`: ends the turn that is being held, and its session."""
+        return
+
     def renew(self) -> None:
         """Ends the session's work, and sends an empty session the prompt that fetches the loop."""
         return

@@ -49,6 +49,7 @@ class Fallbacks(Part):
         state.go(Event.RESTS)
         state.go(Event.RESUMED)
         state.owner = replace(state.owner, host=state.owner.runner)
+        state.delivery.is_cleared = False
         state.waiting.reset_for_turn()
         state.guards.reset_for_turn()
         change.take_back_news()

@@ -142,6 +142,10 @@ class Mode:
         """Whether `next_attempt` has work to do before the session is even looked at."""
         return False
 
+    def has_later_task(self) -> bool:
+        """Whether another task is open, besides the one that is under way."""
+        return False
+
     def watches(self, call: Call) -> bool:
         """Whether `on_call` is to be told of this call, which costs a change."""
         return False

@@ -16,7 +16,7 @@ from autoloop.loop import attempts, checkpoints, fallbacks, quota, stopping, ver
 from autoloop.loop.change import Change
 from autoloop.loop.effects import Effect, Later, Renew, Step
 from autoloop.loop.mode import mode_of
-from autoloop.loop.rules.decisions import Why
+from autoloop.loop.rules.decisions import Fate, Why
 from autoloop.loop.rules.lists import Shown
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import Author
@@ -66,6 +66,16 @@ class Sending(Part):
         if change.state.waiting.is_for(*BEFORE_A_TURN):
             change.state.waiting.delay = None
             change.state.models.free_at = {}
+
+    def give_up_session(self, loop: int) -> bool:
+        """Lets a run clear the session, if the loop still `is_done_with_session`."""
+
+        def give_up(state: LoopState) -> None:
+            if is_done_with_session(state):
+                state.delivery.is_cleared = True
+
+        self._loops.amend(loop, give_up)
+        return self._database.state(loop).delivery.is_cleared
 
     def move(self, loop: int, session: str, owner: Owner) -> Step:
         """Follows a `Renew`, and records the new session's first message in the same write.
@@ -143,6 +153,13 @@ def is_preparing(state: LoopState) -> bool:
     return state.phase is Phase.ASKED and bool(state.saving.is_due or state.work.closing)
 
 
+def is_done_with_session(state: LoopState) -> bool:
+    """Whether a task's work is being kept, and the next task is for a new session."""
+    closing = state.work.closing
+    is_keeping = closing and closing.fate is Fate.DONE and state.phase is Phase.DUE
+    return bool(state.loop.fresh and is_keeping and mode_of(state).has_later_task())
+
+
 def unless_stopped(state: LoopState, step: Step) -> Step:
     """Holds a message back if a save or a command has landed while it was being recorded."""
     is_held = isinstance(step, Send) and (state.document.problem or not state.loop.active)
@@ -201,7 +218,8 @@ def _message(change: Change, message_id: str) -> Step:
         return for_other_model
     # A subagent that was left behind would be beyond the budgets, and beyond a cancel.
     may_leave = _is_new_iteration(state) and all(work.is_shell for work in state.waiting.background)
-    state.delivery.awaits_session = state.loop.fresh and may_leave and bool(state.delivery.cursor)
+    wants_session = state.loop.fresh and may_leave and bool(state.delivery.cursor)
+    state.delivery.awaits_session = wants_session or state.delivery.is_cleared
     if state.delivery.awaits_session:
         return Renew(f"{one_line(state.title, 40)} ({state.loop.iteration + 1})")
     return _record(change, message_id)

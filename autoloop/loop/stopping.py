@@ -59,6 +59,7 @@ def stop(
     ending.changes = None
     state.waiting.delay = None
     state.delivery.awaits_session = False
+    state.delivery.is_cleared = False  # the host that resumes it opens the session again
 
     if interrupt or ending.ended or state.phase is not Phase.WORKING:
         save_files(change, in_a_hurry=interrupt)

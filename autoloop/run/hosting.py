@@ -23,7 +23,7 @@ from autoloop.core.text import one_line
 from autoloop.core.world import Process
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
-from autoloop.loop import quota
+from autoloop.loop import quota, sending
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
@@ -43,6 +43,8 @@ _LOOKS_IN_A_TICK = 10
 _LET_THE_TURN_FINISH = (Reason.PAUSED, Reason.FILE_REMOVED)
 # How long a pause waits for the host to report the end of the turn that it has cut off.
 _TURN_END_SECONDS = 3
+# A host lists the project's skills as it clears a session, so one that waits longer is not used.
+_CLEARED_SECONDS = 1
 
 
 class Notifier:
@@ -118,6 +120,9 @@ class Hosting:
         self._loop = held
         # The session for which a new one has been opened, until the loop has left it.
         self._leaving = ""
+        # The last session that might have been cleared early, and when that was looked into.
+        self._done_with = ""
+        self._done_at = 0.0
         # The processes that may be the host itself.
         self._hosts: list[Process] = []
         self._refusal = ""
@@ -170,7 +175,7 @@ class Hosting:
             state = self._state()
             is_on_hold = state and state.document.problem
             if state and not self._host.opens_sessions:  # first, as the next iteration waits for it
-                self._renew(state, is_idle=is_idle)
+                self._renew_or_pause(state, is_idle=is_idle)
             self._show(state)
             if state is None:
                 if has_returned:
@@ -213,6 +218,8 @@ class Hosting:
 
     def _tick(self) -> None:
         """Waits until the next look, or until the service has news."""
+        self._family.look()
+        self._family.bury(but=[self._host.process.pid])
         # A signal's handler can't end a sleep, and Ctrl-Z should not have to wait for one.
         for _ in range(_LOOKS_IN_A_TICK):
             stand_still(self._controls, self._database, self._family)
@@ -220,8 +227,6 @@ class Hosting:
             trouble = self._alarm.wait(_TICK_SECONDS / _LOOKS_IN_A_TICK)
             if trouble is not None:
                 break
-        self._family.look()
-        self._family.bury(but=[self._host.process.pid])
         if trouble and trouble != self._trouble:
             self._trouble = trouble
             self._observer.notice(Notice(trouble, Level.ERROR))
@@ -234,6 +239,13 @@ class Hosting:
         if cost != self._cost:
             self._cost = cost
             self._controller.mid_turn.host_priced(self._loop, cost)
+
+    def _renew_or_pause(self, state: LoopState, *, is_idle: bool) -> None:
+        try:
+            self._renew(state, is_idle=is_idle)
+        except AutoloopError as error:
+            if self._host.process.poll() is None:  # a host that has died is dealt with as lost
+                self._controller.recovery.failed(state.id, f"The new session failed: {error}")
 
     def _renew(self, state: LoopState, *, is_idle: bool) -> None:
         """Opens the session that a fresh loop awaits. The driver moves the loop there."""
@@ -248,18 +260,26 @@ class Hosting:
         elif is_due and not self._leaving:
             self._open_next_session(state)
         elif is_due and is_idle:
-            cause = "The new session failed: it did not take up the loop."
-            self._controller.recovery.failed(state.id, cause)
+            raise AutoloopError("it did not take up the loop.")
+        elif sending.is_done_with_session(state) and self._done_with != state.loop.session:
+            self._clear_early(state)
         if left_behind:
             in_background(lambda: self._host.unload(left_behind))
 
+    def _clear_early(self, state: LoopState) -> None:
+        """Has the host empty its session during the commit. The prompt waits for its end."""
+        self._done_with = state.loop.session
+        self._done_at = clock.awake()
+        if self._host.can_clear_early() and self._controller.sending.give_up_session(state.id):
+            self._host.clear()
+
     def _open_next_session(self, state: LoopState) -> None:
         self._leaving = state.loop.session
-        try:
-            self._host.renew()
-        except AutoloopError as error:
-            if self._host.process.poll() is None:  # a host that has died is dealt with as lost
-                self._controller.recovery.failed(state.id, f"The new session failed: {error}")
+        is_late = clock.awake() > self._done_at + _CLEARED_SECONDS
+        has_other_files = state.work.attempt and state.work.attempt.is_brought_back
+        if state.delivery.is_cleared and (is_late or has_other_files):
+            self._host.clear()
+        self._host.renew()
 
     def _launch(self) -> None:
         """Opens the first session, and sends it the slash command."""

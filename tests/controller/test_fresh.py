@@ -9,8 +9,9 @@ from autoloop.core.commands import Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Background, TurnEnding
+from autoloop.loop.attempts import CloseAttempt
 from autoloop.system.process import process_of
-from tests.support import edit
+from tests.support import DONE, commit_files, edit
 
 
 def move(chat, session):
@@ -127,3 +128,47 @@ def test_a_note_from_a_terminal_reaches_every_later_session(chat):
 def test_a_bad_value_is_refused(flag):
     with pytest.raises(UsageError, match=f"{flag.split()[0]} needs"):
         parse(f"{flag} Fix it")
+
+
+def begin_plan(chat):
+    commit_files(chat, {"PLAN.md": "- [ ] Lexer\n- [ ] Parser\n"})
+    chat.start("--plan PLAN.md --fresh --debounce 0")
+
+
+def test_a_session_that_is_cleared_during_a_commit_gets_no_other_message(chat):
+    begin_plan(chat)
+    with chat.holding(CloseAttempt):
+        chat.finish(DONE)
+        assert chat.controller.sending.give_up_session(chat.state.id)
+        chat.edit("fresh: true", "fresh: false")
+        assert not chat.host.wants_session
+    assert chat.send() is None
+    assert "Parser" in move(chat, "ses_b")
+    assert chat.reply("One.")
+
+
+def test_a_resume_goes_on_in_a_session_that_an_earlier_host_has_cleared(chat):
+    begin_plan(chat)
+    with chat.holding(CloseAttempt):
+        chat.finish(DONE)
+        assert chat.controller.sending.give_up_session(chat.state.id)
+        chat.commands.pause(chat.state.id)
+    chat.send()
+    assert "Parser" in chat.resume()
+
+
+def test_no_session_is_cleared_before_the_claim_stands_or_while_work_is_taken_out(chat):
+    begin_plan(chat)
+    assert not chat.controller.sending.give_up_session(chat.state.id)
+    with chat.holding(CloseAttempt):
+        chat.finish("I need a key.\n\n<promise>BLOCKED</promise>")
+        assert not chat.controller.sending.give_up_session(chat.state.id)
+
+
+def test_the_last_tasks_session_is_not_cleared(chat):
+    begin_plan(chat)
+    chat.finish(DONE)
+    move(chat, "ses_b")
+    with chat.holding(CloseAttempt):
+        chat.finish(DONE)
+        assert not chat.controller.sending.give_up_session(chat.state.id)

@@ -29,9 +29,10 @@ from autoloop.system.json_process import JsonProcess
 from autoloop.system.jsonrpc import Json
 
 STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose")
-# The ids of the two requests whose answers are read.
+# The ids of the requests whose answers are read.
 _INITIALIZE = "initialize"
 _SETTINGS = "settings"
+_HOOKS = "hooks"
 _INTERRUPT_SECONDS = 60
 
 
@@ -61,10 +62,12 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
     callbacks: Callbacks
     reported_cost: ReportedCost
     _results = 0
-    # How many results are still to come for what `renew` has sent.
+    # How many results are still to come for what `clear` and `renew` have sent.
     _results_owed = 0
+    _is_cleared = False
     _tasks: tuple[str, ...] = ()
     _settings: Json | None = None
+    _hooks: Json | None = None
 
     def receive(self, message: Json) -> None:
         self._follow(message)
@@ -72,6 +75,8 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
         answer = message["response"] if message["type"] == "control_response" else {}
         if answer.get("request_id") == _SETTINGS:
             self._settings = answer.get("response", {}).get("effective", {})
+        if answer.get("request_id") == _HOOKS:
+            self._hooks = answer.get("response") or {}
         if answer.get("request_id") == _INITIALIZE:
             account = answer.get("response", {}).get("account", {})
             if account.get("subscriptionType"):
@@ -88,8 +93,8 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
         match message["type"], message.get("subtype"):
             case "result", _:
                 self._results += 1
-                self._results_owed -= 1
-                self.is_idle = self._results_owed <= 0
+                self._results_owed = max(self._results_owed - 1, 0)
+                self.is_idle = not self._results_owed
             case "control_request", _ if message["request"]["subtype"] == "hook_callback":
                 self.callbacks.receive(message)
             case "system", "init":
@@ -125,7 +130,26 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
         self.say(f"/auto-loop {arguments}", client_composed=True)
         self.wait_until(lambda: self._results)
 
+    def can_clear_early(self) -> bool:
+        """Another's hook would run before the commit, and a check may need a background task."""
+        self._hooks = None
+        self._request("get_hooks_listing", _HOOKS)
+        with suppress(AutoloopError):
+            self.wait_until(lambda: self._hooks is not None, TURN_END_SECONDS)
+        return not self._tasks and _are_all_ours(self._hooks or {})
+
+    def clear(self) -> None:
+        self.callbacks.let_go()
+        self._clear()
+
     def renew(self) -> None:
+        # The host reads CLAUDE.md as this prompt arrives, so it is never sent early.
+        if not self._is_cleared:
+            self._clear()
+        self._is_cleared = False
+        self._say_and_count(prompt.NEW_SESSION)
+
+    def _clear(self) -> None:
         try:  # what is sent sooner might join that turn
             self.wait_until(lambda: self.is_idle, TURN_END_SECONDS)
         except AutoloopError:
@@ -134,11 +158,15 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
         # They would outlive the session, and report to the next.
         for task in self._tasks:
             self._request("stop_task", task_id=task)
-        self.is_idle = False
-        self._results_owed = 2
         self.reported_cost.is_clearing = True
-        self.say("/clear")
-        self.say(prompt.NEW_SESSION)
+        self._is_cleared = True
+        self._say_and_count("/clear")
+
+    def _say_and_count(self, text: str) -> None:
+        with self.lock:
+            self.is_idle = False
+            self._results_owed += 1
+            self.say(text)
 
     def interrupt(self, session: str) -> None:
         self._request("interrupt")
@@ -149,6 +177,12 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
     def _request(self, kind: str, name: str = "", **more: object) -> None:
         request = {"request_id": name or str(uuid.uuid4()), "request": {"subtype": kind, **more}}
         self.put({"type": "control_request", **request})
+
+
+def _are_all_ours(listing: Json) -> bool:
+    """Whether the host has listed its hooks, and has none but autoloop's."""
+    owners = {hook.get("pluginName", "").partition("@")[0] for hook in listing.get("hooks", ())}
+    return owners == {plugin.NAME} and listing.get("policy", {}).get("policyHookCount") == 0
 
 
 def _has_conversation(transcript: Path) -> bool:
@@ -194,19 +228,32 @@ class Callbacks:
         self._host = host
         self._note = plugin_folder / relay.ADDRESS_NOTE
         self._say = say
+        # The ids of the host's requests that have no answer yet.
+        self._open: set[str] = set()
 
     def receive(self, message: Json) -> None:
         """Answers a hook in a thread, since it may be held for as long as the checks take."""
+        self._open.add(message["request_id"])
         threading.Thread(target=self._answer, args=[message], daemon=True).start()
+
+    def let_go(self) -> None:
+        """Ends the hooks that are being held. The service's answers to them are dropped."""
+        for request in list(self._open):
+            self._respond(request, {})
+
+    def _respond(self, request: str, response: Json) -> None:
+        with self._host.lock:
+            if request in self._open:
+                self._open.remove(request)
+                answer = {"subtype": "success", "request_id": request, "response": response}
+                self._host.put({"type": "control_response", "response": answer})
 
     def _answer(self, message: Json) -> None:
         given = message["request"]["input"]
         if given["hook_event_name"] == "Stop":  # a later figure would be booked to the next turn
             given[COST_FIELD] = self._cost.settled()
         payload = json.dumps(given).encode()
-        answer = {"subtype": "success", "request_id": message["request_id"]}
-        answer["response"] = json.loads(self._ask("hook", payload)[1:] or "{}")
-        self._host.put({"type": "control_response", "response": answer})
+        self._respond(message["request_id"], json.loads(self._ask("hook", payload)[1:] or "{}"))
         is_prompt = given["hook_event_name"] == "UserPromptSubmit" and "agent_id" not in given
         if is_prompt:  # the thread stays, as this prompt's bell
             rung = self._ask("bell", payload)

@@ -25,6 +25,7 @@ from autoloop.core.text import one_line
 from autoloop.core.turn import HostActivity, TranscriptSlice
 from autoloop.core.world import Owner
 from autoloop.loop import quota, sending
+from autoloop.loop.attempts import CloseAttempt
 from autoloop.loop.controller import Controller
 from autoloop.loop.driver.background_shells import BackgroundShells
 from autoloop.loop.driver.host import (
@@ -267,6 +268,8 @@ class Driver:
         step = await self._next_step(state) if state else None
         if isinstance(step, Effect):
             self._effects.start(session, step)
+            if isinstance(step, CloseAttempt):
+                alarm.send()  # `autoloop run` may clear the session meanwhile
             step = Later(_SWEEP_SECONDS, keeps_turn=True)
         else:
             self._effects.cancel(session)

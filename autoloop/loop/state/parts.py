@@ -71,6 +71,8 @@ class Delivery:
     sent_at: float = 0
     # A fresh iteration is due, and has no session yet.
     awaits_session: bool = False
+    # The host has ended the session while a task was being committed, so no message can go there.
+    is_cleared: bool = False
     # The loop left a session by itself, so commands that are typed there still mean it.
     has_moved: bool = False
 
@@ -88,6 +90,7 @@ class Delivery:
         self.transcript = ""
         self.unconfirmed = None
         self.awaits_session = False
+        self.is_cleared = False
 
 
 @dataclass

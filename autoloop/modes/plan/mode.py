@@ -248,6 +248,9 @@ class PlanMode(Mode):
         lacks_task = self.own.is_withdrawn or not attempt or attempt.awaits_saved_work
         return lacks_task and self.state.phase is Phase.ASKED
 
+    def has_later_task(self) -> bool:
+        return not self.own.only and self.own.total - self.own.done > 1
+
     def watches(self, call: Call) -> bool:
         return bool(self.own.reached_at) or plan_edits.may_write_plan(call, self.state.loop.plan)
 
