@@ -25,7 +25,7 @@ from tests.hosts.test_side_by_side import loops
 from tests.hosts.where import CLAUDE, V2, on, variant_on_demand
 from tests.hosts.workflow import Workflow
 from tests.hosts.world import shell
-from tests.support import DONE, REPOSITORY, git, new_repository, until
+from tests.support import DONE, PASS, REPOSITORY, git, new_repository, until
 
 WHEEL = "wheel"
 GIT_URL = "git-url"
@@ -342,6 +342,7 @@ def test_work_through_a_plan_overnight_then_read_the_report_and_undo(project, re
     add_program(home, "gh", 'echo "$@"; cat')
     # .ci/run may still be installing it.
     until(lambda: shutil.which("bwrap"), 180, lambda: "This test needs bubblewrap.")
+    project.model.reviews.extend([PASS] * 5)
     reader.open("plan-overnight.md")
 
     reader.run("git switch")
@@ -377,7 +378,8 @@ def test_work_through_a_plan_overnight_then_read_the_report_and_undo(project, re
     assert "export.py" not in git(project.folder, "ls-files")
     assert "export.py" not in project.autoloop("report").stdout
     (loop,) = loops(project)
-    assert loop.meter.usage.requests == len(project.requests)
+    assert not project.model.reviews
+    assert loop.meter.usage.requests == len(project.requests) + 5
 
     reader.run("autoloop restore start")
     reader.run("autoloop restore --undo")

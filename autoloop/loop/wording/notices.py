@@ -88,7 +88,7 @@ WAITS = {
     "outage": "Waiting until {} to try again",
     "idle": "Waiting until {} before the next iteration",
     "host-retry": "Waiting until {}, when the host tries again",
-    "baseline": "Running the checks before the first turn",
+    "baseline": "Running the checks before the agent begins",
     "checks": "Running the checks",
     "judge": "Asking the judge",
     "review": "Asking the reviewer",
