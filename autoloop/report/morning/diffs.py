@@ -6,8 +6,10 @@ import difflib
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import field
-from functools import cache
+from functools import cache, lru_cache
+from itertools import groupby
 from pathlib import PurePosixPath
+from typing import Any
 
 from pygments.lexer import Lexer
 from pygments.lexers import TextLexer, get_lexer_for_filename
@@ -175,13 +177,19 @@ def _lexer(name: str) -> Lexer:
     return lexer
 
 
+# An iteration's diff is mostly its task's once more, and a lexer is slow.
+@lru_cache(maxsize=20_000)
 def _highlighted(line: str, lexer: Lexer) -> Line:
     """Highlights a line by itself, since a hunk may start in a string and mixes two versions."""
     sign = line[0]
     if sign not in _LINE_KINDS:
         return Line("hunk", [("", line)])
     pieces = [("", sign)]
-    for token, text in lexer.get_tokens(line[1:]):
-        style = next((name for kind, name in _STYLES if is_token_subtype(token, kind)), "")
-        pieces.append((style, text.rstrip("\n")))
+    for style, tokens in groupby(lexer.get_tokens(line[1:]), lambda token: _style_of(token[0])):
+        pieces.append((style, "".join(text.rstrip("\n") for _, text in tokens)))
     return Line(_LINE_KINDS[sign], pieces)
+
+
+@cache
+def _style_of(token: Any) -> str:
+    return next((name for kind, name in _STYLES if is_token_subtype(token, kind)), "")
