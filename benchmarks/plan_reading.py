@@ -61,6 +61,8 @@ def yaml(size: int) -> str:
 
 def seconds_for_100(write: Callable[[int], str], size: int) -> float:
     text = write(size)
+    reading.read.cache_clear()
+    reading.ticked.cache_clear()
     began = time.process_time()
     reading.ticked(text, reading.read(text).tasks[-1].key)
     return (time.process_time() - began) * 100 / size

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from autoloop.cli.main import main
-from autoloop.modes.plan import plan_edits
+from autoloop.modes.plan import plan_edits, reading
 from autoloop.modes.plan.reading import markdown
 from tests.controller.test_plans import BLOCKED, begin, do, read, subjects
 from tests.support import DONE
@@ -32,7 +32,8 @@ def every_box(text):
 
 def pause_under_the_old_reading(chat, plan):
     """The first box is done, the second is set aside, and the third is under way."""
-    plan_edits.parsed.cache_clear()
+    reading.read.cache_clear()
+    reading.ticked.cache_clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(markdown, "read", every_box)
         patch.setattr(plan_edits, "READING_VERSION", 0)
@@ -41,7 +42,8 @@ def pause_under_the_old_reading(chat, plan):
         do(chat, "two.py", BLOCKED)
         chat.command("pause")
         do(chat, "three.py", "Still at it.")
-    plan_edits.parsed.cache_clear()
+    reading.read.cache_clear()
+    reading.ticked.cache_clear()
 
 
 def test_the_change_is_told_no_work_is_lost_and_no_phase_gets_the_tick_of_a_box(chat, monkeypatch):

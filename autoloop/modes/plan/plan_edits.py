@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -58,12 +57,7 @@ def keep(change: Change, new: PlanTexts) -> None:
 
 
 def current(change: Change) -> Plan:
-    return parsed(texts(change).now, PlanState.of(change.state).tag)
-
-
-@lru_cache(maxsize=3)
-def parsed(text: str, tag: str) -> Plan:
-    return reading.read(text, tag)
+    return reading.read(texts(change).now, PlanState.of(change.state).tag)
 
 
 def may_write_plan(call: Call, plan: str) -> bool:
@@ -121,14 +115,14 @@ def take_text(change: Change, text: str, *, is_agents: bool) -> None:
     state = change.state
     own = PlanState.of(state)
     earlier = texts(change)
-    new = parsed(text, own.tag)
+    new = reading.read(text, own.tag)
     keep(change, earlier._replace(now=text))
     terms.renew_pin(change, state.loop.plan)
     own.done = sum(task.done for task in new.tasks)
     own.total = len(new.tasks)
     if not earlier.now:
         return
-    old = parsed(earlier.now, own.tag)
+    old = reading.read(earlier.now, own.tag)
     _note_others_ticks(state, old, new)
     _follow_reworded(change, old, new)
     only = reading.follow(old, new, own.only) if own.only else None
@@ -166,10 +160,10 @@ def _take_in(change: Change) -> None:
         return
     if not is_agents:
         text, _ = plan_file.load(change.root, file, own.tag)
-        is_agents = bool(old) and _is_sweep(state, current(change), parsed(text, own.tag))
+        is_agents = bool(old) and _is_sweep(state, current(change), reading.read(text, own.tag))
     if is_agents and attempt:
         text = _undo_edits_of_others(change, file, data, attempt.task.key)
-        _note_additions(change, attempt, current(change), parsed(text, own.tag))
+        _note_additions(change, attempt, current(change), reading.read(text, own.tag))
     else:
         own.is_plan_edited = True
     take_text(change, text, is_agents=is_agents)

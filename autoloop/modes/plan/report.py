@@ -20,7 +20,7 @@ from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import STRIKES
-from autoloop.modes.plan import plan_edits, report_files, task_status, task_work, wording
+from autoloop.modes.plan import reading, report_files, task_status, task_work, wording
 from autoloop.modes.plan.reading import Plan, Task
 from autoloop.modes.plan.state import PlanState
 from autoloop.modes.plan.task_status import Status, TaskStatus
@@ -121,7 +121,7 @@ class PlanReport(ModeReport):
         ]
         statuses = task_status.of_all(self.state, database)
         text, _ = database.plan_texts(self.state.id)
-        plan = plan_edits.parsed(text, self.own.tag) if text else Plan("", "", "", ())
+        plan = reading.read(text, self.own.tag) if text else Plan("", "", "", ())
         file = self.state.loop.plan
         own_words = "" if self.state.loop.task == PLAN_TASK else self.state.loop.task
         in_plan = {task.key: task for task in plan.tasks}

@@ -22,7 +22,7 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import STRIKES, Account, Author
 from autoloop.loop.state.usage import FIRST, Models
 from autoloop.loop.store import Part, changing
-from autoloop.modes.plan import next_task, plan_edits, send_back
+from autoloop.modes.plan import next_task, plan_edits, reading, send_back
 from autoloop.modes.plan.state import Parked, PlanState
 from autoloop.system.masking import masked
 from autoloop.workspace.commits import history
@@ -107,7 +107,7 @@ class Schedule(Part):
             return True
         text, _ = change.database.plan_texts(plan)
         tag = PlanState.of(change.state).tag
-        task = plan_edits.parsed(text, tag).task(worktree.task) if worktree else None
+        task = reading.read(text, tag).task(worktree.task) if worktree else None
         if not task or task.done:
             return False
         work.attempt = replace(work.attempt, text=task.text)
@@ -192,8 +192,8 @@ def _learn_of_limits(known: Models, other: Models) -> None:
     if later:
         known.free_at = known.free_at | later
         known.cause = other.cause
-    for reading in other.readings:
-        known.keep(reading)
+    for allowance in other.readings:
+        known.keep(allowance)
     known.providers = other.providers | known.providers
 
 

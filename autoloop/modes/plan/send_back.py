@@ -29,7 +29,7 @@ def vet(state: LoopState, database: Database, request: Control) -> TaskStatus:
     key = found.task.key
     subject = found.task.subject
     text, _ = database.plan_texts(state.id)
-    plan = plan_edits.parsed(text, own.tag)
+    plan = reading.read(text, own.tag)
     task = plan.task(key)
     if not task and key != LAST_CHECKS:
         raise UsageError(f"{subject} is no longer in {state.loop.plan}.")

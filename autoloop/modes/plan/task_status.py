@@ -14,7 +14,7 @@ from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import Account
-from autoloop.modes.plan import plan_edits, reading
+from autoloop.modes.plan import reading
 from autoloop.modes.plan.reading import Plan, Task
 from autoloop.modes.plan.state import Parked, PlanState, handle_for
 
@@ -127,7 +127,7 @@ def _with_earlier_ticks(state: LoopState, database: Database) -> list[TaskStatus
     text, _ = database.plan_texts(state.id)
     if text and own.ticked:  # the plan has not been read since
         text = reading.ticked(text, own.ticked)
-    plan = plan_edits.parsed(text, own.tag) if text else Plan("", "", "", ())
+    plan = reading.read(text, own.tag) if text else Plan("", "", "", ())
     accounts: dict[str, list[Account]] = defaultdict(list)
     for account in database.tasks(state.id):
         accounts[account.task.key].append(account)

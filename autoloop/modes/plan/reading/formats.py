@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from autoloop.core.errors import StateFileError
 from autoloop.core.lazy import lazy_regex
@@ -44,6 +45,8 @@ _ENTRY = lazy_regex(r"^[ \t]*- +(?:title|name|id):", re.M)
 _BOX = lazy_regex(r"^[ \t]*[-*+] \[[ xX]\]", re.M)
 
 
+# Closing a task asks about the same two texts many times.
+@lru_cache(maxsize=3)
 def read(text: str, tag: str = "") -> Plan:
     """Returns the plan in a text, or raises StateFileError with the line and the fix.
 
@@ -87,6 +90,7 @@ def tag_of(key: str) -> str:
     return key.partition(_IN_TAG)[2]
 
 
+@lru_cache(maxsize=3)
 def ticked(text: str, key: str, done: bool = True) -> str:
     """Returns the text with a task and its parts ticked or unticked, and no other byte changed.
 
