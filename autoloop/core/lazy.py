@@ -1,4 +1,4 @@
-"""Dataclasses and regular expressions that are compiled at their first use, not at their import.
+"""Dataclasses and regular expressions that cost nothing until their first use.
 
 A process uses few of those that it imports, and compiling them all would be half of its start.
 """
@@ -8,14 +8,16 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Callable
+from dataclasses import MISSING
+from functools import cache
 from operator import attrgetter
 from threading import RLock
 from typing import Any, AnyStr, TypeVar, cast, dataclass_transform, overload
 
 T = TypeVar("T")
 
-# Making a dataclass makes its bases, so the same thread takes it again.
-_making = RLock()
+# Reading a class's fields reads those of its bases, so the same thread takes it again.
+_reading_fields = RLock()
 
 
 @overload
@@ -25,19 +27,26 @@ def dataclass(
     *, frozen: bool = False, eq: bool = True, kw_only: bool = False
 ) -> Callable[[type[T]], type[T]]: ...
 @dataclass_transform(field_specifiers=(dataclasses.field,))
-def dataclass(cls: Any = None, /, **options: bool) -> Any:
-    """Applies `dataclasses.dataclass` once the class gets an instance or is asked its fields."""
+def dataclass(
+    cls: Any = None, /, *, frozen: bool = False, eq: bool = True, kw_only: bool = False
+) -> Any:
+    """Is like `dataclasses.dataclass`, whose `replace`, `fields` and `asdict` take the result.
+
+    That one compiles up to six methods anew for each class. Here it only reads the fields, once
+    they are needed, and all classes share the methods below.
+    """
 
     def decorate(cls: Any) -> Any:
-        fields = _PendingFields(cls, options)
-
-        def new(kind: type, /, *_args: object, **_kwargs: object) -> object:
-            if not fields.is_made:
-                fields.make()
-            return super(cls, kind).__new__(kind)
-
-        cls.__new__ = staticmethod(new)
-        cls.__dataclass_fields__ = fields
+        cls.__dataclass_fields__ = _PendingFields(cls, kw_only)
+        cls.__match_args__ = _PositionalNames()  # type: ignore[misc]
+        cls.__init__ = _initialise
+        cls.__repr__ = _show
+        if eq:
+            cls.__eq__ = _is_equal
+            cls.__hash__ = _hash if frozen else None
+        if frozen:
+            cls.__setattr__ = _refuse_change
+            cls.__delattr__ = _refuse_change
         return cls
 
     return decorate(cls) if cls else decorate
@@ -46,48 +55,76 @@ def dataclass(cls: Any = None, /, **options: bool) -> Any:
 class _PendingFields:
     """Stands in for a class's `__dataclass_fields__`, until `dataclasses` replaces it."""
 
-    def __init__(self, cls: type, options: dict[str, bool]) -> None:
+    def __init__(self, cls: type, kw_only: bool) -> None:
         self._cls = cls
-        self._options = options
-        self.is_made = False
-
-    def make(self) -> None:
-        with _making:
-            if not self.is_made:
-                _make_dataclass(self._cls, **self._options)
-                self.is_made = True
+        self._kw_only = kw_only
 
     def __get__(self, _instance: object, _owner: type) -> object:
-        self.make()
-        return vars(self._cls)["__dataclass_fields__"]
+        cls = self._cls
+        with _reading_fields:
+            if vars(cls)["__dataclass_fields__"] is self:
+                cls.__doc__ = cls.__doc__ or cls.__name__  # or one is worked out, which is slow
+                dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=self._kw_only)
+        return vars(cls)["__dataclass_fields__"]
 
 
-def _make_dataclass(
-    cls: Any, *, frozen: bool = False, eq: bool = True, kw_only: bool = False
-) -> None:
-    """`dataclasses` compiles each method anew for each class, so it is asked for few of them."""
-    cls.__doc__ = cls.__doc__ or cls.__name__  # or it would work one out from the signature
-    dataclasses.dataclass(cls, frozen=frozen, kw_only=kw_only, eq=False, repr=False)
-    cls.__repr__ = _show
-    if not eq:
-        return
-    names = [field.name for field in dataclasses.fields(cls) if field.compare]
-    compared = attrgetter("__class__", *names)
-
-    def is_equal(self: object, other: object) -> object:
-        return compared(self) == compared(other) if type(self) is type(other) else NotImplemented
-
-    def hash_of(self: object) -> int:
-        return hash(compared(self))
-
-    cls.__eq__ = is_equal
-    cls.__hash__ = hash_of if frozen else None
+class _PositionalNames:
+    def __get__(self, _instance: object, owner: type) -> tuple[str, ...]:
+        return _shape_of(owner).positional
 
 
-def _show(value: Any) -> str:
-    names = [field.name for field in dataclasses.fields(value) if field.repr]
-    parts = ", ".join(f"{name}={getattr(value, name)!r}" for name in names)
-    return f"{type(value).__qualname__}({parts})"
+class _Shape:
+    """What the shared methods have to know of one class."""
+
+    def __init__(self, cls: type) -> None:
+        fields = dataclasses.fields(cls)
+        self.positional = tuple(field.name for field in fields if not field.kw_only)
+        self.defaults = {field.name: field.default for field in fields}
+        self.without_default = [field for field in fields if field.default is MISSING]
+        self.compared = attrgetter("__class__", *(field.name for field in fields if field.compare))
+        self.post_init = getattr(cls, "__post_init__", None)
+
+
+_shape_of: Callable[[type], _Shape] = cache(_Shape)
+
+
+def _initialise(self: object, /, *in_order: object, **by_name: object) -> None:
+    shape = _shape_of(type(self))
+    given = by_name
+    if in_order:
+        given = dict(zip(shape.positional, in_order, strict=False), **by_name)
+    values = shape.defaults | given
+    if len(given) != len(in_order) + len(by_name) or len(values) != len(shape.defaults):
+        raise TypeError(f"{type(self).__name__} takes {', '.join(shape.defaults)}, each once.")
+    for field in shape.without_default:
+        if field.name not in given:
+            if field.default_factory is MISSING:
+                raise TypeError(f"{type(self).__name__} needs a value for {field.name}.")
+            values[field.name] = field.default_factory()
+    object.__setattr__(self, "__dict__", values)
+    if shape.post_init:
+        shape.post_init(self)
+
+
+def _is_equal(self: object, other: object) -> object:
+    if type(self) is not type(other):
+        return NotImplemented
+    compared = _shape_of(type(self)).compared
+    return compared(self) == compared(other)
+
+
+def _hash(self: object) -> int:
+    return hash(_shape_of(type(self)).compared(self))
+
+
+def _show(self: Any) -> str:
+    names = [field.name for field in dataclasses.fields(self) if field.repr]
+    parts = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+    return f"{type(self).__qualname__}({parts})"
+
+
+def _refuse_change(self: object, name: str, _value: object = None) -> None:
+    raise dataclasses.FrozenInstanceError(f"{type(self).__name__}.{name} can't be changed.")
 
 
 def lazy_regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:

@@ -10,6 +10,8 @@ from threading import Barrier
 from unittest.mock import patch
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import autoloop
 from autoloop.core.lazy import _PendingFields, _PendingRegex, dataclass, lazy_regex
@@ -24,12 +26,39 @@ def unused_class():
     return Point
 
 
-def test_a_class_that_is_not_used_is_not_compiled():
-    assert "__init__" not in vars(unused_class())
+def test_the_fields_of_a_class_that_is_not_used_are_not_read():
+    with patch("dataclasses.dataclass") as read_fields:
+        unused_class()
+    assert not read_fields.called
 
 
-def test_the_first_instance_has_its_defaults():
-    assert vars(unused_class()(1)) == {"x": 1, "tags": []}
+@given(
+    st.lists(st.integers(), max_size=4),
+    st.dictionaries(st.sampled_from(["x", "y", "tags", "unknown"]), st.integers()),
+    st.booleans(),
+)
+def test_arguments_are_taken_and_refused_as_by_the_standard_library(in_order, by_name, kw_only):
+    def outcome(decorator):
+        @decorator(kw_only=kw_only)
+        class Point:
+            x: int
+            y: int = 7
+            tags: list = dataclasses.field(default_factory=list)
+
+            def __post_init__(self):
+                self.sum = self.x + self.y
+
+        try:
+            return list(vars(Point(*in_order, **by_name)).items())
+        except TypeError:
+            return "refused"
+
+    assert outcome(dataclass) == outcome(dataclasses.dataclass)
+
+
+def test_a_pattern_matches_the_fields_in_their_order():
+    point = unused_class()
+    assert point.__match_args__ == ("x", "tags")
 
 
 def test_the_first_instance_is_frozen():
@@ -101,6 +130,6 @@ def test_every_expression_and_dataclass_of_the_package_compiles():
     assert len(pending) > 100
     for one in pending:
         if isinstance(one, _PendingFields):
-            one.make()
+            dataclasses.fields(one._cls)
         else:
             assert one.groups >= 0
