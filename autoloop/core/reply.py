@@ -95,7 +95,7 @@ _ITEM = lazy_regex(
 # you)" at either end, or "Optional:" at the start. The same word inside a step is no label.
 _ADVICE_WORDS = r"(?:optional(?:ly)?|for (?:you|the (?:user|person)))"
 _ADVICE_LABEL = rf"{_ADVICE_WORDS}(?:[ ,;/—–-]+{_ADVICE_WORDS})?"
-_ADVICE = re.compile(
+_ADVICE = lazy_regex(
     rf"^[*_]*(?:[(\[]{_ADVICE_LABEL}[)\]]|{_ADVICE_LABEL}[*_]*(?:[:,]| [—–-] ))"
     rf"|\({_ADVICE_LABEL}\)[*_.]*$",
     re.I,

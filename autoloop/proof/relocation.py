@@ -59,9 +59,11 @@ class Relocation:
         self.new = new
         # The paths of the files that git does not ignore.
         self.held = held
-        spellings = "|".join(map(re.escape, {str(old), old.as_posix()}))
+        spellings = {str(old), old.as_posix()}
+        self._spelt_in_data = [os.fsencode(spelling) for spelling in spellings]
+        path = "|".join(map(re.escape, spellings))
         # Not within a longer path, but after a compiler's option.
-        pattern = rf"(?:(?<![\w.~)}}-])|(?<=-[A-Z]))(?:{spellings})(?![\w.-])"
+        pattern = rf"(?:(?<![\w.~)}}-])|(?<=-[A-Z]))(?:{path})(?![\w.-])"
         self._in_text = re.compile(pattern)
         self._in_data = re.compile(os.fsencode(pattern))
 
@@ -71,7 +73,8 @@ class Relocation:
 
     def data(self, data: bytes) -> bytes:
         """Does the same for a file's bytes, unless the file is binary."""
-        if os.fsencode(self.old.name) not in data or b"\0" in data:
+        # The pattern is slow, and very few of the installed files have the path.
+        if not any(spelling in data for spelling in self._spelt_in_data) or b"\0" in data:
             return data
         return self._in_data.sub(lambda _: os.fsencode(self.new.as_posix()), data)
 
