@@ -65,7 +65,7 @@ class Change:
     restores_file: bool = False
     # git has put another copy there, which stays until the loop has something new to write.
     leaves_file: bool = False
-    # The host is waiting for what this change returns, so the file is left to `write_owed`.
+    # The host is waiting for what this change returns, so the file is left to a later one.
     writes_file_later: bool = False
     wants_notify: bool = False
     _counted: dict[str, Usage] = field(default_factory=dict)

@@ -97,7 +97,7 @@ class Sending(Part):
 
 
 def next_step_at_once(change: Change) -> Step:
-    """Is `next_step` for the driver, which asks the host first and then has the file written."""
+    """Is `next_step` for the driver, which goes on at once and has the file written later."""
     step = next_step(change)
     change.writes_file_later = isinstance(step, Send | Renew)
     return step

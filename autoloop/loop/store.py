@@ -74,8 +74,8 @@ class LoopStore:
         # What this process last wrote to each state file.
         self._written: dict[str, bytes] = {}
         self._deferred: dict[int, deque[News]] = {}
-        # Each state whose file has yet to be written, with what that file holds meanwhile.
-        self._owed: dict[int, tuple[LoopState, bytes]] = {}
+        # For each loop whose file has yet to be written: the text to come, and what is there.
+        self._owed: dict[int, tuple[str, bytes]] = {}
 
     # Reading.
 
@@ -146,9 +146,14 @@ class LoopStore:
             return False
         written = self._written.get(state.file)
         try:
-            return written == state.document.text.encode() and written == disk.read(file_of(state))
+            data = disk.read(file_of(state))
         except OSError:
             return False
+        return data == written == state.document.text.encode() or self._only_lags(state, data)
+
+    def _only_lags(self, state: LoopState, data: bytes | None) -> bool:
+        """Whether the file differs from the record only by a write that was left for later."""
+        return self._owed.get(state.id) == (state.document.text, data)
 
     def has_slept(self) -> bool:
         """Whether the machine has slept, for which a change may have to allow."""
@@ -170,19 +175,12 @@ class LoopStore:
         a crash or because a person saved first, the file merely has an old revision, and is merged
         like any save from a stale buffer.
         """
-        self.write_owed(loop)
         news = self._take_deferred(loop) if with_deferred else []
         try:
             return self._change(loop, operation, news, even_if_ended=even_if_ended)
         finally:
             if news:  # it was not committed
                 self._deferred.setdefault(loop, deque()).extendleft(reversed(news))
-
-    def write_owed(self, loop: int) -> None:
-        """Writes the loop's file, if its last change has left that for later."""
-        owed = self._owed.pop(loop, None)
-        if owed:
-            self._write(*owed)
 
     def take_in(self, effect: Effect[T], result: T) -> None:
         """Records an effect's result."""
@@ -300,7 +298,8 @@ class LoopStore:
         except OSError as error:
             hand_edits.hold(change, f"{state.file} can't be read: {error.strerror}.")
             return None
-        hand_edits.absorb(change, data)
+        if state.document.problem or not self._only_lags(state, data):
+            hand_edits.absorb(change, data)
         return data
 
     def _finish(self, change: Change, before: LoopState, data: bytes | None) -> None:
@@ -379,8 +378,10 @@ class LoopStore:
             return
         # A save that has landed meanwhile may hold the message back, so it is taken in at once.
         if change.writes_file_later and _still_holds(file_of(state), data):
-            self._owed[state.id] = (state, data)
+            self._owed[state.id] = (state.document.text, data)
+            self.defer(state.id, lambda _: None)  # so that `flush` makes a change
         else:
+            self._owed.pop(state.id, None)
             self._write(state, data)
 
     def _settle_replaced(self, state: LoopState) -> None:

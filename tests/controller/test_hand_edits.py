@@ -6,9 +6,9 @@ import pytest
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import Background, TurnEnding
 from autoloop.core.world import Traits
+from autoloop.loop.controller import Controller
 from autoloop.loop.rules.turn_rules import TurnRules
 from autoloop.loop.sending import START_SECONDS
-from autoloop.loop.store import LoopStore
 from autoloop.statefile import disk
 from tests.support import DONE, edit
 
@@ -308,47 +308,40 @@ def test_a_read_only_folder_pauses_the_loop_and_loses_nothing(chat, monkeypatch)
     assert "- [x] a\n- [x] b" in chat.text
 
 
-def before_each_send(chat, action):
-    send = chat.host.send
-
-    async def act_and_send(*arguments):
-        action()
-        return await send(*arguments)
-
-    chat.host.send = act_and_send
-
-
 def test_a_message_waits_for_the_record_and_not_for_the_file(chat):
-    recorded = []
-    written = []
-    database = chat.controller.loops.database
-    loop = chat.state.id
     file = chat.file
-    before_each_send(chat, lambda: recorded.append(database.state(loop).delivery.unconfirmed))
-    before_each_send(chat, lambda: written.append(file.read_text()))
+    loop = chat.state.id
     chat.reply("## Completed\n- [x] lexer")
-    assert recorded == chat.sent[-1:]
-    assert "lexer" not in written[0]
+    assert chat.controller.loops.database.state(loop).delivery.cursor == chat.sent[-1].id
+    assert "lexer" not in file.read_text()
+    chat.idle(0.25)
     assert "lexer" in file.read_text()
 
 
-def test_a_save_between_a_message_and_the_files_write_is_merged(chat):
+def test_a_save_before_the_file_has_caught_up_is_merged(chat):
     file = chat.file
-    before_each_send(chat, lambda: edit(file, "maxIterations: 25", "maxIterations: 30"))
     chat.reply("## Completed\n- [x] lexer")
-    assert chat.loop.max_iterations == 30
-    assert chat.loop.iteration == 1
-    assert "- [x] lexer" in chat.text
+    edit(file, "maxIterations: 25", "maxIterations: 30")
+    assert "iteration: 0" in file.read_text()
+    chat.idle(0.25)
+    assert "maxIterations: 30" in file.read_text()
+    assert "iteration: 1" in file.read_text()
+    assert "- [x] lexer" in file.read_text()
 
 
-def test_a_kill_between_a_message_and_the_files_write_loses_no_turn_and_no_edit(chat, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(LoopStore, "_write", lambda *_: None)
-        chat.reply("## Completed\n- [x] lexer")
-    edit(chat.file, "maxIterations: 25", "maxIterations: 30")
+@pytest.mark.parametrize("limit", [25, 30], ids=["untouched", "edited"])
+def test_a_kill_before_the_file_has_caught_up_loses_no_turn_and_no_edit(chat, limit):
+    file = chat.file
+    chat.reply("## Completed\n- [x] lexer")
+    assert "lexer" not in file.read_text()
+    edit(file, "maxIterations: 25", f"maxIterations: {limit}")
+    loops = chat.controller.loops
+    chat.controller = Controller(loops.root, loops.database)
+    chat.controller.loops.clock = loops.clock
     chat.open()
     assert chat.send() is None
-    assert "Iteration 2/30" in chat.reply("## Completed\n- [x] parser")
+    chat.wait(START_SECONDS)
+    assert f"Iteration 2/{limit}" in chat.reply("## Completed\n- [x] parser")
     assert "- [x] lexer\n- [x] parser" in chat.text
 
 

@@ -193,11 +193,11 @@ def test_a_crash_before_the_file_is_written_loses_nothing(chat, monkeypatch):
     chat.start()
     with monkeypatch.context() as patch:
         patch.setattr(disk, "replace", mock.Mock(side_effect=SystemExit))
+        assert "docs" in chat.reply("## Next Steps\n- [ ] docs")
         with pytest.raises(SystemExit):
-            chat.finish("## Next Steps\n- [ ] docs")
+            chat.idle(1)
     chat.open()
-    chat.wait(START_SECONDS)
-    assert "docs" in chat.send()
+    assert chat.send() is None
     assert "- [ ] docs" in chat.text
     assert chat.state.progress.own_steps == ()
 

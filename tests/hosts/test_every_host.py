@@ -30,6 +30,7 @@ def test_runs_until_the_promise_with_one_continuation_a_turn(project, session):
     # One write, or two if the turn ended within the debounce.
     revision = session.state.document.revision
     assert revision in (2, 3)
+    project.until(lambda: "iteration: 1" in project.file.read_text())
     assert project.file.read_text() == (
         f"---\nactive: true\niteration: 1\nmaxIterations: 25\nsessionId: {session.id}\n"
         f"revision: {revision}\n---\n\nBuild a REST API with authentication\n\n{LISTS}\n"

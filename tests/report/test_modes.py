@@ -71,6 +71,7 @@ def test_a_plain_loop_that_has_ended_is_shown_with_few_modules(chat, command):
 def test_a_running_plan_is_shown_with_few_modules(chat, command):
     plans.begin(chat)
     plans.do(chat, "cart.py")
+    chat.idle(1)  # the state file catches up with the message
     modules = loaded_by(RUN_A_COMMAND, command, chat.root)
     assert {*modules} & {*NOT_FOR_LOOKING} == set()
     assert (PLAN_READER in modules) == (command == "report")

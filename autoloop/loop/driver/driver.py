@@ -286,18 +286,9 @@ class Driver:
         return self._look_again(self._loops.database.state(state.id), step)
 
     async def _send(self, state: LoopState, send: Send) -> None:
-        self._write_file_meanwhile(state)
+        self.flush_soon(state)
         if await self.host.send(state.loop.session, send, masked(state.title)):
             self.confirm(state, send)
-
-    def _write_file_meanwhile(self, state: LoopState) -> None:
-        """Has the state file written as soon as the host has been asked to go on."""
-
-        def write() -> None:
-            with suppress(OSError, sqlite3.Error):  # the next change meets it too, and says so
-                self._loops.write_owed(state.id)
-
-        self.spawn(self._lanes.run(state.loop.session, write))
 
     async def _take_in(self, session: str, effect: Effect[T], result: T) -> None:
         if effect.SHARES_WRITE:
@@ -406,7 +397,7 @@ class Driver:
         old = state.loop.session
         if not isinstance(self.host, OpensSessions):
             raise HostError(self.lacks["fresh"])
-        self._write_file_meanwhile(state)
+        self.flush_soon(state)
         new = await self.host.renew(old, title)
         if not new:
             return Later(_SOON_SECONDS)
