@@ -132,7 +132,6 @@ COUNTED_ANEW = """\
 ### Task 2: Form
 Depends on: Task 1
 """
-STATUSES = "## Lex\nStatus: done\n## Parse\nStatus: open\n## Print\nStatus: open\n"
 ROWS_IN_PHASES = "".join(
     f"## Phase {n}\n| Task | Work | Completed |\n|-|-|-|\n"
     f"| A-{n}1 | Lex | ✅ |\n| A-{n}2 | Fold | |\n"
@@ -144,7 +143,6 @@ KINDS = {
     "boxes counted anew": ("## Server\n- [ ] 1. Table\n## App\n- [ ] 1. List\n", "1.1 2.1"),
     "headings with a box": ("## [x] Lex\n…\n## [ ] Parse\n…\n## [ ] Print\n", "1x 2 3"),
     "a box after the number": ("## 1. [x] Lex\n## 2. [ ] Parse\n## B-1. [ ] Fix\n", "1x 2 B-1"),
-    "headings with a status": (STATUSES, "1x 2 3"),
     "rows in phases": (ROWS_IN_PHASES, "A-11x A-12 A-21x A-22"),
     "codes": ("M1: Lex\n- words\n\nM2: Parse\n- trees\n", "M1 M2"),
     "phases": (PHASES, "1x 2 3"),
@@ -348,6 +346,24 @@ def test_a_checklist_of_the_phases_is_the_plans_tasks():
         ("# Fix login\n## Acceptance criteria\n- [ ] It works\n", "line 3: this is one task"),
         ("# Login\n## Critérios de aceitação\n- [ ] Funciona\n", "line 3: this is one task"),
         ('<task type="auto">\nLex\n</task>\n\n- [ ] It runs\n', "line 1: its tasks are markup"),
+        ("# Debt\n## Levels\n- P0: Now\n- P1: Soon\n", "line 3: nothing says that the 2 list"),
+        (
+            "## Server\n### S1: Table\n" + "A column.\n" * 9 + "### S2: Route\n"
+            "## App\n### A1: List\n### A2: Form\n",
+            'line 2: the tasks could be the 2 headings from "S1: Table"',
+        ),
+        (
+            "## Phase 1: Cart\n## Milestone 2: Money\n## Phase 2: Till\n",
+            "line 1: two counts are mixed",
+        ),
+        (
+            "# Move\n## 1. Export\n### Step 1: Users\n### Step 2: Posts\n## 2. Import plan\n",
+            'line 3: the work could be the 2 headings from "Step 1: Users" on line 3, or go on in',
+        ),
+        (
+            "It adds up.\n" * 50 + "## Build status\n- [ ] It compiles\n",
+            "line 52: this is mostly prose",
+        ),
         (TABLE + "| A4 | Ship |\n", "line 3: the row on line 6 has other columns"),
         ("Words.\n" * 20 + "\n1. Fast\n2. Small\n", "line 22: nothing here is plainly a list"),
     ],
@@ -367,6 +383,8 @@ def test_a_doubt_says_what_was_found_and_how_to_have_it_rewritten(text, doubt):
         ("| Tool | Cost |\n|---|---|\n| a | 1 |\n| b | 2 |\n", "1: there is no task"),
         ("tasks:\n  - title: a: b\n  # Step 1: c\n", "2: this is not YAML"),
         ("tasks:\n  - &a\n    title: a\n  - *a\n", "2: this value is used again"),
+        ('{"phases": [{"name": "Store"}], "tasks": []}', "1: there is no task"),
+        ("# Timer\n## What T9 shows\nIt ends.\n", "1: there is no task"),
         (YAML.replace("  ", "\t"), "3: this is not YAML"),
         (FRONTMATTER.replace("Rank the", "Rank: the"), "5: this is not YAML"),
     ],
@@ -473,14 +491,14 @@ def test_task_sections_follow_the_status_of_the_whole_plan():
     assert plan.next() is None
 
 
-def test_steps_that_may_only_describe_a_flow_are_named():
+def test_steps_that_may_only_describe_a_flow_are_in_doubt():
     plan = read("# Shop\n## Payment flow\n```\ncart -> till\n```\n" + THREE_STEPS.format(""))
-    assert plan.remarks == ('The tasks stand under "Payment flow", and so may be no work to do.',)
+    assert 'stand under "Payment flow", and so may be no work to do' in plan.doubt
 
 
-def test_a_long_text_whose_few_boxes_are_all_ticked_says_that_only_those_are_read():
+def test_a_long_text_whose_few_boxes_are_all_ticked_is_in_doubt():
     plan = read("## Bugs\n" + "The total is wrong.\n" * 50 + "## Finished tasks\n- [x] Cart\n")
-    assert "Of this long text, only the boxes under" in plan.remarks[0]
+    assert 'this is mostly prose, and the boxes under "Finished tasks"' in plan.doubt
 
 
 def test_boxes_of_a_phase_that_are_labelled_as_its_checks_are_named():
@@ -592,9 +610,37 @@ def test_a_run_that_nothing_calls_work_is_named():
 
 def test_a_long_text_whose_only_boxes_test_it_is_in_doubt():
     plan = read("## Cart\n" + "It adds up.\n" * 50 + "## Manual testing\n- [ ] Buy one\n")
-    assert 'the boxes under "Manual testing" only verify it' in plan.doubt
+    assert 'the boxes under "Manual testing" may not be its tasks' in plan.doubt
 
 
 def test_a_phase_with_no_box_under_a_heading_for_the_future_is_only_named():
     plan = read("# Shop\n## Now\n### Phase 1\n- [ ] Cart\n## Future\n### Phase 2\nMail.\n")
     assert plan.remarks == ("Not read as tasks, for want of a box: Phase 2.",)
+
+
+@pytest.mark.parametrize(
+    "start", ["# To do\n{}", "# Shop\n{}## Tasks\n", "# Shop\n{}## Implementation\n"], ids=ascii
+)
+def test_a_few_boxes_in_a_long_text_run_if_a_heading_calls_them_work(start):
+    assert not read(start.format("It adds up.\n" * 50) + "- [ ] Cart\n").doubt
+
+
+def test_a_file_that_is_one_numbered_list_needs_no_heading():
+    assert not read("1. Add a cart\n2. Add a till\n").doubt
+
+
+def test_a_phase_that_is_spoken_of_in_a_later_chapter_is_no_further_task():
+    phases = (
+        "## Roadmap\n### Phase 1\n- [ ] Cart\n### Phase 2\n- [ ] Till\n### Phase 3\n- [ ] Mail\n"
+    )
+    assert listed(f"# Shop\n{phases}## Staff\n### Phase 2 team\nTwo people.\n") == "1 2 3"
+
+
+def test_an_id_may_have_a_letter_before_its_number():
+    plan = read("- [ ] **UI-D01**: Cart\n- [ ] **UI-D02**: Till (depends on UI-D01)\n")
+    assert plan.task("UI-D02").depends_on == ("UI-D01",)
+
+
+def test_a_long_section_after_the_tasks_is_named():
+    plan = read(THREE_STEPS.format("") + "## Monday\n" + "Mend the till.\n" * 4)
+    assert plan.remarks == ('Not read as tasks: the sections "Monday".',)

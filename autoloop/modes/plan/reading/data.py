@@ -189,8 +189,12 @@ def _entries(holder: Node, phase: str, remarks: list[str]) -> Iterator[_Entry]:
     if isinstance(holder.value, list):
         yield from _listed(holder, "", phase, remarks)
         return
+    # Beside an empty list of tasks, a name such as "phases" does not make a list the tasks.
+    is_empty = _by_name(holder.value).get("tasks") == []
     lists = {
-        key: node for key, node in holder.members.items() if _has_tasks(node.value, _name(key))
+        key: node
+        for key, node in holder.members.items()
+        if _has_tasks(node.value, "" if is_empty else _name(key))
     }
     usual = [key for name in (*_LISTS, *_GROUPS) for key in lists if _name(key) == name]
     if usual:

@@ -9,7 +9,7 @@ from autoloop.core.lazy import lazy_regex
 from autoloop.modes.plan.reading.markdown_lines import MarkdownLine
 from autoloop.modes.plan.reading.written import WrittenTask
 
-_MENTIONED_ID = r"(?:[A-Z]{1,8}-?)?\d+(?:\.\d+)*[a-zA-Z]?(?!\w)"
+_MENTIONED_ID = r"(?:[A-Z]{1,8}(?:-[A-Z]?)?)?\d+(?:\.\d+)*[a-zA-Z]?(?!\w)"
 _NAMED_TASK = rf"(?:(?i:tasks?)\s)?[#`]?{_MENTIONED_ID}`?"
 _ASIDE = r"(?:\s\([^()]{0,80}\))?"
 # Words such as "depends on" or "blocked by", a list of ids, and what ends the list.

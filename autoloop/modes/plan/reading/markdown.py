@@ -25,7 +25,7 @@ from autoloop.modes.plan.reading.markdown_lines import (
     scan,
 )
 from autoloop.modes.plan.reading.outline import Form, Outline, Run, RunItem, is_beside_the_work
-from autoloop.modes.plan.reading.sections import section_tasks, status_in, unnumbered_sections
+from autoloop.modes.plan.reading.sections import section_tasks, status_in
 from autoloop.modes.plan.reading.written import TextEdit, WrittenPlan, WrittenTask, edited, plain
 
 Block = list[MarkdownLine]
@@ -33,7 +33,8 @@ Block = list[MarkdownLine]
 # The id at the start of a task, perhaps in bold: "Task 3", T012, US-003, 2.1 or "3.".
 _LEADING_ID = lazy_regex(
     r"[*_`\[]{0,3}(?:(?i:task|step)\s+(\d+(?:\.\d+)*[a-zA-Z]?)"
-    r"|(T\d+(?:\.\d+)*[a-zA-Z]?|[A-Z]{1,8}-\d+(?:\.\d+)*[a-zA-Z]?|\d+(?:\.\d+)+[a-zA-Z]?|\d+(?=[.):])))"
+    r"|(T\d+(?:\.\d+)*[a-zA-Z]?|[A-Z]{1,8}-[A-Z]?\d+(?:\.\d+)*[a-zA-Z]?"
+    r"|\d+(?:\.\d+)+[a-zA-Z]?|\d+(?=[.):])))"
     r"[.):]?[*_`\]]{0,3}:?(?:\s+(?:[-–—]\s+)?|$)"
 )
 _PHASE = lazy_regex(r"\W*phase\b", re.I)
@@ -75,21 +76,13 @@ def _by_outline(text: str, lines: list[MarkdownLine], items: list[RunItem]) -> W
     found = outline.weigh(lines, items)
     boxes = _box_blocks(lines, set())
     proper = [block for block in boxes if not outline.is_criterion(block[0])]
-    sections = [] if boxes or (found and not found.is_slight) else unnumbered_sections(lines)
-    if len(sections) > 2:
-        return _of_sections(text, lines, sections, "outline", [])
     if not found or (found.is_slight and boxes):
         return _of_checklist(text, lines, proper, boxes)
     run = found.run
     inside = _work_within(run, proper)
     outside = [block for block in proper if not run.item_at(block[0].number)]
     with_boxes = Run([item for item in run.items if item.head.number in inside])
-    is_mostly_boxes = 2 * len(with_boxes.items) >= len(run.items) or 2 * with_boxes.size >= run.size
-    # Of chapters, one may be the list of tasks. Of changes, one may be how to test them.
-    is_only_checks = run.is_called_work and all(
-        is_beside_the_work(item.head) for item in with_boxes.items
-    )
-    if is_mostly_boxes or (inside and not run.is_named_as_work and not is_only_checks):
+    if 2 * len(with_boxes.items) >= len(run.items) or 2 * with_boxes.size >= run.size:
         return _of_boxes_in(text, lines, found, inside, outside)
 
     unexplained = [block for block in outside if not _is_beside_the_work(block[0])]
@@ -235,8 +228,8 @@ def _adjoining(lines: list[MarkdownLine], run: Run, boxes: list[Block]) -> list[
 
 
 def _is_under_tasks(box: MarkdownLine) -> bool:
-    over = " ".join(line.name for line in box.context if line.level != 1)
-    return bool(words.TASK.search(over) or words.STATUS.search(over)) and not _is_under_checks(box)
+    over = " ".join(line.name for line in box.context if line.level != 1 and not line.is_item)
+    return bool(words.TASK.search(over)) and not _is_under_checks(box)
 
 
 def _are_the_tasks(boxes: list[Block], run: Run) -> bool:
@@ -247,7 +240,7 @@ def _are_the_tasks(boxes: list[Block], run: Run) -> bool:
         for block in boxes
         if _own_id(block[0].words) or _names_a_phase(block[0]) or _is_under_tasks(block[0])
     ]
-    is_lighter = run.size < 3 * size or (run.first.form is Form.LIST and not run.is_named_as_work)
+    is_lighter = run.size < 3 * size or (run.first.form is Form.LIST and not run.is_called_work)
     return bool(boxes) and (is_lighter or len(listed) >= len(run.items))
 
 
@@ -264,23 +257,29 @@ def _of_checklist(
 ) -> WrittenPlan:
     """Reads a plan whose outline says nothing. With only criteria for boxes it is one ticket."""
     written = _of_boxes(text, lines, proper or boxes)
-    # With no box open, "Finished tasks" may be the record beside work that is told in prose.
-    named = proper if any(not entry.done for entry in written.entries) else []
+    length = sum(not (line.is_blank or line.is_quoted) for line in lines)
+    is_mostly_prose = length > _LONG_TEXT and 5 * sum(map(len, proper)) < length
     if boxes and not proper:
         doubt = (
             f"this is one task, and {_under(boxes)} only say when it is done. "
             "To run it as one, give it with --file."
         )
         written.doubt = (boxes[0][0].number, doubt)
-    elif boxes and not any(_is_under_tasks(block[0]) for block in named):
-        length = sum(not (line.is_blank or line.is_quoted) for line in lines)
-        if length > _LONG_TEXT and 5 * sum(map(len, proper)) < length:
-            written.remarks.append(f"Of this long text, only {_under(proper)} are read as tasks.")
-            if all(_is_under_checks(box) and not _is_only_a_checklist(box) for box, *_ in proper):
-                doubt = f"the work is told in prose, and {_under(proper)} only verify it."
-                written.doubt = (proper[0][0].number, doubt)
+    elif proper and is_mostly_prose and not _are_called_work(proper, written):
+        doubt = f"this is mostly prose, and {_under(proper)} may not be its tasks."
+        written.doubt = (proper[0][0].number, doubt)
     written.remarks += _remarks_on_checks(proper)
     return written
+
+
+def _are_called_work(boxes: list[Block], written: WrittenPlan) -> bool:
+    """Whether a plan's title or a heading over its boxes says that they are its tasks."""
+    if words.TASK.match(written.title):
+        return True
+    # With no box open, "Finished tasks" may be the record beside work that is told in prose.
+    if all(entry.done for entry in written.entries):
+        return False
+    return any(_is_under_tasks(box) or outline.is_under_work(box) for box, *_ in boxes)
 
 
 def _of_boxes(
@@ -316,15 +315,12 @@ def _of_outline(text: str, lines: list[MarkdownLine], found: Outline) -> Written
     if not (is_loose or any(item.needs for item in tasks)):
         for earlier, entry in pairwise(entries):
             entry.needs = [earlier.own_id] if earlier.own_id else []
-    if found.doubt:
-        written.doubt = (run.first.head.number, found.doubt)
-    elif found.rival and 8 * found.rival.weight > run.weight:
+    doubt = found.doubt or _doubt_on_what_it_is(lines, run) or _doubt_on_chapters(lines, run)
+    if doubt:
+        written.doubt = (run.first.head.number, doubt)
+    if found.rival and 8 * found.rival.weight > run.weight:
         written.remarks.append(f"Not read as tasks: {found.rival}.")
-    lead = _heading_over(lines, run)
-    if lead and is_beside_the_work(lead) and not words.WORK.search(lead.name):
-        name = one_line(lead.name, 40)
-        written.remarks.append(f'The tasks stand under "{name}", and so may be no work to do.')
-    elif not (run.is_called_work or is_table):
+    if not (run.is_called_work or is_table):
         written.remarks.append(f"The tasks are {run}, though nothing there calls them work.")
     elif not (run.is_named_as_work or run.is_under_its_name) and 5 * run.size < run.plan_size:
         written.remarks.append(f"Of this long text, only {run} are read as tasks.")
@@ -334,6 +330,32 @@ def _of_outline(text: str, lines: list[MarkdownLine], found: Outline) -> Written
         written.remarks.append(f"No task was found with the number {names(skipped)}.")
     _follow_status_of_the_whole(lines, written)
     return written
+
+
+def _doubt_on_what_it_is(lines: list[MarkdownLine], run: Run) -> str:
+    """Says why a run may be no work at all, but a flow, a scale or a set of instructions."""
+    lead = _heading_over(lines, run)
+    is_aside = lead and is_beside_the_work(lead) and not words.WORK.search(lead.name)
+    if lead and is_aside and run.is_named_as_work:
+        return f'{run} stand under "{one_line(lead.name, 40)}", and so may be no work to do.'
+    if run.is_called_work or run.first.form in (Form.HEADING, Form.ROW):
+        return ""
+    headings = [line for line in lines if line.level]
+    is_whole_text = len(headings) < 2 and (run.first.form is Form.LIST or run.first.label)
+    return "" if is_whole_text else f"nothing says that {run} are work to do."
+
+
+def _doubt_on_chapters(lines: list[MarkdownLine], run: Run) -> str:
+    """Says so if a run is in one numbered chapter, and the work goes on in a later one."""
+    over = (heading for heading in run.first.head.headings if heading.level > 1)
+    chapter = next(over, None)
+    if not chapter or not re.match(r"\W*\d", chapter.name):
+        return ""
+    for line in lines[run.items[-1].block[-1].number :]:
+        is_work = line.level == chapter.level and outline.names_work(line)
+        if is_work and not is_beside_the_work(line):
+            return f'the work could be {run}, or go on in "{one_line(line.name, 40)}".'
+    return ""
 
 
 def _heading_over(lines: list[MarkdownLine], run: Run) -> MarkdownLine | None:
@@ -366,6 +388,8 @@ def _task_sections(items: list[RunItem], *, with_stories: bool) -> list[RunItem]
     found = [item for item in headings if item.label == "task" and not re.search("[–-]", item.id)]
     if not found and with_stories:
         found = [item for item in headings if re.match(r"(?:US-|TASK-)\d|T\d[^–-]*$", item.id)]
+        if len(found) == 1:  # a heading that speaks of one, or one ticket
+            return []
     if not found and with_stories:
         found = [item for item in items if item.status and item.form is Form.HEADING]
         if len(found) < 2 or any(line.box for item in found for line in item.block):

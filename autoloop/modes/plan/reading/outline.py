@@ -105,6 +105,13 @@ class Run:
     def is_named_as_work(self) -> bool:
         return bool(words.STAGE.search(self.first.label) or words.TASK.search(self.first.label))
 
+    @property
+    def make(self) -> tuple[object, ...]:
+        """What two runs have in common if they are written alike."""
+        first = self.first
+        label = first.label if self.is_named_as_work else bool(first.label)
+        return (first.form, first.head.level, label, self.is_called_work)
+
     def __str__(self) -> str:
         start = one_line(self.first.head.words.replace("**", ""), 50)
         return (
@@ -164,9 +171,7 @@ class Run:
 
     @property
     def is_under_work(self) -> bool:
-        """Whether it stands right under a name such as "Implementation" or "Build order"."""
-        over = [line.name for line in self.first.head.headings if line.level != 1]
-        return any(words.WORK.search(name) and not words.LATER.search(name) for name in over[-1:])
+        return is_under_work(self.first.head)
 
     @property
     def is_called_work(self) -> bool:
@@ -226,8 +231,13 @@ class Outline:
 
     @property
     def doubt(self) -> str:
-        if self.rival and 2 * self.rival.weight > self.run.weight:
+        # A smaller run of the same make may be the rest of the work, as for a second component.
+        margin = 8 if self.rival and self.rival.make == self.run.make else 2
+        if self.rival and margin * self.rival.weight > self.run.weight:
             return f"the tasks could be {self.run}, or {self.rival}."
+        labels = {item.label for item in self.run.items}
+        if len(labels) > 1 and len({item.place for item in self.run.items}) < len(self.run.items):
+            return f"two counts are mixed in {self.run}."
         if self.inner:
             return f"the tasks could be {self.run}, or {self.inner}."
         ragged = next((item for item in self.tasks if item.header and not item.status), None)
@@ -246,6 +256,16 @@ def is_beside_the_work(line: MarkdownLine) -> bool:
         return line.level != 1 and bool(is_put_off or words.CRITERIA.search(name))
     kinds = (words.ASIDE, words.TESTING, words.CHECKLIST, words.CHECKS, words.CRITERIA)
     return any(kind.search(name) for kind in kinds)
+
+
+def is_under_work(line: MarkdownLine) -> bool:
+    """Whether a line stands right under a heading such as "Implementation" or "Build order"."""
+    over = [heading for heading in line.headings if heading.level != 1]
+    return any(map(names_work, over[-1:]))
+
+
+def names_work(heading: MarkdownLine) -> bool:
+    return bool(words.WORK.search(heading.name)) and not words.LATER.search(heading.name)
 
 
 def is_criterion(line: MarkdownLine) -> bool:
@@ -521,8 +541,10 @@ def _follows(item: RunItem, run: list[RunItem]) -> bool:
         return True
     if item.place <= run[0].place and not re.search(r"\d[b-hB-H]", item.id):
         return False
-    if item.head.headings == last.head.headings or (item.label and item.label == last.label):
+    if item.head.headings == last.head.headings:
         return True
+    if item.label and item.label == last.label:
+        return item.place >= last.place
     is_later = item.form is Form.HEADING and len(item.place) == 1 and item.place > last.place
     return is_later or _is_next(item, last)
 

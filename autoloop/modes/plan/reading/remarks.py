@@ -7,7 +7,7 @@ import re
 from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import counted, names, one_line
 from autoloop.modes.plan.reading import outline, words
-from autoloop.modes.plan.reading.markdown_lines import BULLET, MarkdownLine
+from autoloop.modes.plan.reading.markdown_lines import BULLET, MarkdownLine, end_of_section
 from autoloop.modes.plan.reading.outline import Form, Outline, Run, RunItem, is_beside_the_work
 from autoloop.modes.plan.reading.sections import seems_done
 from autoloop.modes.plan.reading.written import WrittenTask
@@ -59,12 +59,13 @@ def on_stray_ticks(items: list[RunItem], found: Outline, entries: list[WrittenTa
 
 
 def on_siblings(lines: list[MarkdownLine], tasks: list[RunItem]) -> list[str]:
-    """Returns a remark on the sections that stand among the tasks, or are named as they are."""
+    """Returns a remark on the sections among the tasks, named like them, or long after them."""
     heads = {item.head for item in tasks if item.form is Form.HEADING}
     levels = {head.level for head in heads}
     parents = {head.headings for head in heads}
+    size = Run(tasks).size
     left = []
-    for line in lines:
+    for at, line in enumerate(lines):
         if line.level not in levels or line in heads:
             continue
         if any(map(is_beside_the_work, (line, *line.headings))):
@@ -72,7 +73,10 @@ def on_siblings(lines: list[MarkdownLine], tasks: list[RunItem]) -> list[str]:
         is_between = tasks[0].head.number < line.number < tasks[-1].head.number
         is_named_alike = tasks[0].label in line.name.casefold().split()[:2]
         is_under_tasks = len(line.headings) > 1 and words.TASK.search(line.headings[-1].name)
-        if is_under_tasks or (line.headings in parents and (is_between or is_named_alike)):
+        own_size = sum(not inner.is_blank for inner in lines[at : end_of_section(lines, at)])
+        is_long_sequel = line.number > tasks[-1].head.number and 2 * own_size > size
+        may_be_one = is_between or is_named_alike or is_long_sequel
+        if is_under_tasks or (line.headings in parents and may_be_one):
             left.append(f'"{one_line(line.words, 40)}"')
     return [f"Not read as tasks: the sections {names(left)}."] if left else []
 

@@ -11,7 +11,7 @@ import re
 from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import one_line, unix_lines
 from autoloop.modes.plan.reading import words
-from autoloop.modes.plan.reading.markdown_lines import BULLET, MarkdownLine, end_of_section
+from autoloop.modes.plan.reading.markdown_lines import BULLET, MarkdownLine
 from autoloop.modes.plan.reading.outline import Form, RunItem
 from autoloop.modes.plan.reading.words import State
 from autoloop.modes.plan.reading.written import TextEdit, WrittenTask, edited, plain
@@ -106,24 +106,6 @@ def _task(
         unknown_status=by_state.get(State.UNKNOWN, ""),
         has_open_parts=not all(box.done for box in boxes),
     )
-
-
-def unnumbered_sections(lines: list[MarkdownLine]) -> list[RunItem]:
-    """Returns the sibling sections that each have a Status line, or begin with "Task:"."""
-    heads = {line.headings[-1] for line in lines if line.headings and status_in(line)}
-    heads.update(
-        line
-        for line in lines
-        if line.level
-        and words.TASK.fullmatch(line.name.partition(":")[0])
-        and ":" in line.name.rstrip(":")
-    )
-    level = max((head.level for head in heads), default=0)
-    return [
-        RunItem(Form.HEADING, lines[at : end_of_section(lines, at)], "", "", line.words)
-        for at, line in enumerate(lines)
-        if line in heads and line.level == level > 1
-    ]
 
 
 def seems_done(line: MarkdownLine) -> bool:
