@@ -50,9 +50,11 @@ def set_up() -> None:
         return
     print(f"Setting up {VENV.name}", flush=True)
     venv.create(VENV, clear=True, with_pip=True, symlinks=os.name != "nt")
-    install = (PYTHON, "-m", "pip", "install", "-qq", "--disable-pip-version-check")
+    # The lock file names every package. Left to follow dependencies, the pip that comes with
+    # Python 3.11.7 would take the newest release of one that is asked for with an extra.
+    install = (PYTHON, "-m", "pip", "install", "-qq", "--disable-pip-version-check", "--no-deps")
     call(*install, "--require-hashes", "-r", "requirements.lock")
-    call(*install, "--no-deps", "--editable", ".")
+    call(*install, "--editable", ".")
     stamp.touch()
 
 
