@@ -332,7 +332,7 @@ def test_a_save_before_the_file_has_caught_up_is_merged(chat):
 @pytest.mark.parametrize("limit", [25, 30], ids=["untouched", "edited"])
 def test_a_kill_before_the_file_has_caught_up_loses_no_turn_and_no_edit(chat, limit):
     file = chat.file
-    chat.reply("## Completed\n- [x] lexer")
+    chat.reply("## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] docs")
     assert "lexer" not in file.read_text()
     edit(file, "maxIterations: 25", f"maxIterations: {limit}")
     loops = chat.controller.loops
@@ -340,6 +340,8 @@ def test_a_kill_before_the_file_has_caught_up_loses_no_turn_and_no_edit(chat, li
     chat.controller.loops.clock = loops.clock
     chat.open()
     assert chat.send() is None
+    assert "- [ ] docs" in chat.text
+    assert chat.state.progress.own_steps == ()
     chat.wait(START_SECONDS)
     assert f"Iteration 2/{limit}" in chat.reply("## Completed\n- [x] parser")
     assert "- [x] lexer\n- [x] parser" in chat.text

@@ -520,6 +520,8 @@ def test_the_promises_hold_whatever_the_person_does_during_an_effect(chat, name,
         ("commit", "works", START, "set_check"),
         ("commit", "works", END, "pause"),
         ("commit", "works", START, "restore"),
+        ("commit", "works", END, "pause resume say"),
+        ("commit", "works", START, "pause say_and_hear resume"),
     ],
 )
 def test_the_promises_hold_in_stories_that_once_broke_them(chat, name, agent, point, actions):

@@ -8,7 +8,6 @@ import pytest
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Background, TranscriptSlice, Turn, TurnEnding, TurnMark
 from autoloop.loop.sending import START_SECONDS
-from autoloop.statefile import disk
 from tests.support import DONE
 
 BLOCKED = "I need a key.\n\n<promise>BLOCKED</promise>"
@@ -187,19 +186,6 @@ def test_a_message_that_did_arrive_before_a_crash_is_not_sent_again(chat):
     crash_in_sending(chat, has_arrived=True)
     chat.wait(START_SECONDS)
     assert "Iteration 2/25" in chat.reply("Two.")
-
-
-def test_a_crash_before_the_file_is_written_loses_nothing(chat, monkeypatch):
-    chat.start()
-    with monkeypatch.context() as patch:
-        patch.setattr(disk, "replace", mock.Mock(side_effect=SystemExit))
-        assert "docs" in chat.reply("## Next Steps\n- [ ] docs")
-        with pytest.raises(SystemExit):
-            chat.idle(1)
-    chat.open()
-    assert chat.send() is None
-    assert "- [ ] docs" in chat.text
-    assert chat.state.progress.own_steps == ()
 
 
 def test_a_message_that_starts_no_turn_is_a_failure(chat):

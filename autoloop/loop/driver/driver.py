@@ -22,7 +22,7 @@ from autoloop.core import budget
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import one_line
-from autoloop.core.turn import HostActivity, TranscriptSlice
+from autoloop.core.turn import HostActivity, TranscriptSlice, TurnMark
 from autoloop.core.world import Owner
 from autoloop.loop import quota, sending
 from autoloop.loop.attempts import CloseAttempt
@@ -46,6 +46,7 @@ from autoloop.loop.driver.host import (
 from autoloop.loop.driver.outbox import Outbox
 from autoloop.loop.driver.runner import EffectRunner, Lanes, in_thread
 from autoloop.loop.effects import Effect, Later, Renew, Step, Switch
+from autoloop.loop.mode import mode_of
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import Send
 from autoloop.loop.state.phases import Phase
@@ -291,11 +292,27 @@ class Driver:
             self.confirm(state, send)
 
     async def _take_in(self, session: str, effect: Effect[T], result: T) -> None:
+        if isinstance(effect, CloseAttempt) and await self._is_claim_overtaken(effect.loop):
+            self._defer(effect.loop, lambda change: change.state.work.outdate_decision())
         if effect.SHARES_WRITE:
             self._defer(effect.loop, partial(effect.take_in, result=result))
         else:
             await self.change(session, self._loops.take_in, effect, result)
         self._effects.cancel(session)
+
+    async def _is_claim_overtaken(self, loop: int) -> bool:
+        """Whether the person has spoken since the claim on which the loop is about to end.
+
+        They may have done so in a pause, or just now, and so in a turn that no rule has seen.
+        """
+        state = self._loops.database.state(loop)
+        may_end = state.as_locked.ends_on_claim and not mode_of(state).has_many_tasks
+        if not (state.loop.active and may_end):
+            return False
+        if await self.host.is_busy(state.loop.session):
+            return True
+        turn = (await self.read_now(state)).turn
+        return bool(turn and TurnMark.INPUT in turn.events)
 
     def _defer(self, loop: int, news: News) -> None:
         self._loops.defer(loop, news)

@@ -87,7 +87,8 @@ class CommitMode(Mode):
         if is_outdated:  # the person's news came too late for this commit, and is for another
             change.log(Notice(notices.committed(account) or "There was nothing to commit."))
             state.proof.evidence = Evidence()
-            state.delivery.why = Why.UNSEEN_EDIT
+            if state.delivery.why is not Why.RESUMED:
+                state.delivery.why = Why.UNSEEN_EDIT
             state.work.attempt = attempts.new(change, attempt.task)
             return
         asides = notices.asides(state.proof.flaky, state.progress.left_out)
