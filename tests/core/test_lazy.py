@@ -126,7 +126,9 @@ def test_every_expression_and_dataclass_of_the_package_compiles():
     for module in pkgutil.walk_packages(autoloop.__path__, "autoloop."):
         if not module.name.endswith(".__main__"):
             importlib.import_module(module.name)
+    gc.unfreeze()  # what was imported with the tests is frozen, which hides it from this list
     pending = [one for one in gc.get_objects() if type(one) in (_PendingFields, _PendingRegex)]
+    gc.freeze()
     assert len(pending) > 100
     for one in pending:
         if isinstance(one, _PendingFields):
