@@ -644,3 +644,25 @@ def test_an_id_may_have_a_letter_before_its_number():
 def test_a_long_section_after_the_tasks_is_named():
     plan = read(THREE_STEPS.format("") + "## Monday\n" + "Mend the till.\n" * 4)
     assert plan.remarks == ('Not read as tasks: the sections "Monday".',)
+
+
+@pytest.mark.parametrize(
+    "title", ["Cart: **Completed.**", "Cart: Done", "**Cart**: Done", "Cart. **Hecho**"]
+)
+def test_a_status_that_ends_a_title_is_its_tick(title):
+    text = f"## Steps\n1. {title}\n2. Till: **Pending.**\n"
+    assert listed(text) == "1x 2"
+    assert read(text).tasks[0].title == "Cart"
+    assert listed(ticked(text, "1", False)) == "1 2"
+    assert listed(ticked(text, "2")) == "1x 2x"
+
+
+@pytest.mark.parametrize("title", ["Set state: done", "Cart: **Done.** But for the tax"])
+def test_a_word_for_done_that_may_be_no_status_is_named(title):
+    text = f"## Steps\n1. {title}\n2. Till\n"
+    assert listed(text) == "1 2"
+    assert "the tick of no task: 1 line (2)" in read(text).remarks[0]
+
+
+def test_a_status_that_ends_a_title_may_hold_the_task():
+    assert read("## Steps\n1. Cart: **Blocked.**\n2. Till\n").tasks[0].held == "Blocked"

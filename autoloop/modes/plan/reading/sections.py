@@ -19,15 +19,17 @@ from autoloop.modes.plan.reading.written import TextEdit, WrittenTask, edited, p
 _DONE = rf"(?i:{words.DONE.pattern})"
 _TICK = lazy_regex(r"[✅✔✓☑]\ufe0f?\s*")
 # What says at the end of a title that the task is done: a tick with any note, or a word that
-# brackets or a dash set apart. "Detect DONE", "Show ✅ icons" and "(complete rewrite)" do not.
+# brackets, a dash or a colon set apart. After a colon it is bold or has a capital. "Detect DONE",
+# "Show ✅ icons", "(complete rewrite)" and "Set state: done" do not.
 _NOTE = r"(?:[^a-zA-Z]{0,20}|(?:\s(?:by|in|on|via|[-–—])|[:,]|(?<![a-zA-Z]))\s[^)\]]{1,40})"
+_COLON = r"[:：.]\s?\*\*|(?:(?<!\d)[:：]\s?|(?<=:\*\*)\s)(?![a-z])"
 _DONE_AT_END = lazy_regex(
     rf"\s?(?:[-–—]\s)?[(\[]?(?:[✅✔✓☑](?:\W*{_DONE}|(?!\W*[a-z])).*|\[[xX]\])$"
-    rf"|\s?(?:[(\[（【]\**{_DONE}{_NOTE}[)\]）】]|[-–—]\s\**{_DONE})[\W\d]{{0,20}}$"
+    rf"|\s?(?:[(\[（【]\**{_DONE}{_NOTE}[)\]）】]|(?:[-–—]\s\**|{_COLON}){_DONE})[\W\d]{{0,20}}$"
 )
 # What may say the same, wherever it stands in a line.
-_LIKE_DONE = lazy_regex(rf"[✅✔✓☑]|\[[xX]\]|[(\[（【]\**{_DONE}")
-_PUT_OFF_AT_END = lazy_regex(r"[(\[–—-]\W{0,4}(deferred|blocked|postponed|on hold)\W{0,4}$", re.I)
+_LIKE_DONE = lazy_regex(rf"[✅✔✓☑]|\[[xX]\]|[(\[（【]\**{_DONE}|[:：][*\s]{{0,5}}{_DONE}(?:[.*]|$)")
+_PUT_OFF_AT_END = lazy_regex(r"[(\[:–—-]\W{0,4}(deferred|blocked|postponed|on hold)\W{0,4}$", re.I)
 _SYMBOL = lazy_regex("[\u2600-\u27bf\U0001f300-\U0001faff]")
 _STRUCK = lazy_regex(r"~~")
 # A line such as `**Status:** in progress`. The group is the status.
