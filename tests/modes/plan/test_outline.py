@@ -666,3 +666,99 @@ def test_a_word_for_done_that_may_be_no_status_is_named(title):
 
 def test_a_status_that_ends_a_title_may_hold_the_task():
     assert read("## Steps\n1. Cart: **Blocked.**\n2. Till\n").tasks[0].held == "Blocked"
+
+
+def test_a_status_after_a_bold_title_and_its_colon_is_its_tick():
+    assert listed("## Steps\n1. **Cart:** Done\n2. **Till:** Pending\n") == "1x 2"
+
+
+LAST_PHASE = "## Phase 2: Ship\n### Task 2.1: Tag\nSign it.\n### Task 2.2: Mail\nSend it.\n"
+SLICES = "#### Slice 2.1: Add\n…\n#### Slice 2.2: Drop\n…\n#### Slice 2.3: Sum\n…\n"
+
+
+@pytest.mark.parametrize(
+    ("first_phase", "titles"),
+    [
+        ("## Phase 1: Store\nTables.\n", "Store Tag Mail"),
+        ("## Phase 1: Store\n### File 1.1: Cart\n…\n### File 1.2: Till\n…\n", "Cart Till Tag Mail"),
+        ("## Phase 1: Store (optional)\nTables.\n", "Tag Mail"),
+    ],
+    ids=lambda value: ascii(value[-18:]),
+)
+def test_a_phase_with_no_task_section_is_work_too(first_phase, titles):
+    assert [task.title for task in read(first_phase + LAST_PHASE).tasks] == titles.split()
+
+
+def test_a_phase_and_a_task_with_one_number_are_ticked_apart():
+    text = "## Phase 1: Store\nTables.\n## Phase 2: Ship\n### Task 1: Tag\n### Task 2: Mail\n"
+    assert listed(ticked(text, read(text).tasks[0].key)) == "1ax 1 2"
+
+
+def test_tasks_that_go_by_the_number_of_one_section_among_others_are_in_doubt():
+    plan = read(f"# Shop\n## Web\n### 1. Routes\n…\n### 2. Cart\n{SLICES}### 3. Login\n…\n")
+    assert 'from "Slice 2.1: Add" on line 6, or the 3 headings from "1. Routes"' in plan.doubt
+
+
+@pytest.mark.parametrize("tasks", [SLICES, SLICES.replace("Slice", "Task")], ids=["run", "tasks"])
+def test_the_chapters_beside_the_one_with_the_tasks_are_named(tasks):
+    plan = read(f"# Shop\n## 1. Overview\n…\n## 2. Steps\n{tasks}## 3. Login\n…\n")
+    assert not plan.doubt
+    assert plan.remarks == ('Not read as tasks: the sections "3. Login".',)
+
+
+def test_a_summary_after_tasks_that_span_the_chapters_is_no_further_work():
+    plan = read(
+        "# Shop\n## 1. Goal\n…\n## 2. Cart\n### Commit 1.1: Add\n### Commit 1.2: Drop\n"
+        "## 3. Till\n### Commit 2.1: Pay\n## 4. Commit order\nAs above.\n"
+    )
+    assert [task.id for task in plan.tasks] == ["1.1", "1.2", "2.1"]
+    assert not plan.doubt
+
+
+def test_a_run_under_a_heading_for_work_outranks_a_lighter_one_under_none():
+    work = "## Implementation\n### 1. Cart\n…\n### 2. Till\n…\n"
+    plan = read(f"# Shop\n{work}## Settings\n### 1. Keys\n" + "A key.\n" * 8 + "### 2. Hosts\n")
+    assert [task.title for task in plan.tasks] == ["Cart", "Till"]
+    assert not plan.doubt
+    assert plan.remarks == ('Not read as tasks: the 2 headings from "1. Keys" on line 8.',)
+
+
+OPEN_BOXES = "## Phase 1: Store\n- [ ] Cart\n- [ ] Till\n## Phase 2: Ship\n- [ ] Tag\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        (f"# Shop\n**Status:** ✅ Completed\n{OPEN_BOXES}", 2),
+        (f"# Shop (completed)\n{OPEN_BOXES}", 1),
+        (f"{OPEN_BOXES}## Current status\nStatus: done\n", 7),
+        (f"| Phase | Status |\n|-|-|\n| 1. Store | done |\n| 2. Ship | open |\n\n{OPEN_BOXES}", 3),
+        (f"## Log\n### Phase 1 - Store ✅\nIt went well.\n{OPEN_BOXES}", 2),
+        (OPEN_BOXES.replace("Store", "Store ✅"), 1),
+        (OPEN_BOXES.replace("Store", "Store\nStatus: done"), 2),
+    ],
+    ids=lambda value: ascii(value)[:24],
+)
+def test_open_boxes_of_which_most_are_said_to_be_done_are_in_doubt(text, line):
+    assert f"could be open, or done by the marks on 1 line ({line})" in read(text).doubt
+
+
+def test_a_few_open_boxes_that_are_said_to_be_done_are_named():
+    plan = read(OPEN_BOXES.replace("Ship", "Ship ✅"))
+    assert not plan.doubt
+    assert "the tick of no task: 1 line (4)" in plan.remarks[0]
+
+
+def test_a_mark_that_the_boxes_agree_with_is_not_named():
+    assert not read(OPEN_BOXES.replace("Ship\n- [ ]", "Ship ✅\n- [x]")).remarks
+
+
+def test_a_finished_step_says_nothing_of_its_namesake_in_another_phase():
+    phase = "## Phase {}\n### Step 1: Cart{}\n- [{}] Add\n"
+    assert not read(phase.format(1, " ✅", "x") + phase.format(2, "", " ")).remarks
+
+
+def test_a_status_of_a_section_with_no_task_is_named():
+    plan = read(f"# Shop\n## About\nStatus: done\n{OPEN_BOXES}")
+    assert not plan.doubt
+    assert "the tick of no task: 1 line (3)" in plan.remarks[0]

@@ -1,8 +1,9 @@
 """Finds the tasks in markdown, which are either boxes or the items of a run in its outline.
 
 `Task N` sections come first, and then boxes with a T number. Otherwise the boxes are the tasks,
-unless they only say how to verify the work that the outline describes. Among phases with boxes, one
-that has none is a task as a whole.
+unless they only say how to verify the work that the outline describes. Among phases with boxes or
+task sections, one that has none is work too. Whatever the reading, it is then held against the
+numbered sections that it left out, and against the marks that say "done".
 A *block* is the lines of one task.
 """
 
@@ -25,7 +26,7 @@ from autoloop.modes.plan.reading.markdown_lines import (
     scan,
 )
 from autoloop.modes.plan.reading.outline import Form, Outline, Run, RunItem, is_beside_the_work
-from autoloop.modes.plan.reading.sections import section_tasks, status_in
+from autoloop.modes.plan.reading.sections import is_status_done, section_tasks, status_in
 from autoloop.modes.plan.reading.written import TextEdit, WrittenPlan, WrittenTask, edited, plain
 
 Block = list[MarkdownLine]
@@ -43,6 +44,7 @@ _BLOCKING = lazy_regex(
     r"\W*phase\s+[\w.]+\W+(?:setup|foundation)|.*(?:\(blocking|blocks all|blocking prereq)", re.I
 )
 _ELEMENT = lazy_regex(r"<(task|step|phase)[\s>]")
+_WORDS_FOR_WORK = (words.TASK, words.STAGE, words.WORK)
 _LONG_TEXT = 40
 _PHASE_LENGTH = 1000
 
@@ -50,9 +52,11 @@ _PHASE_LENGTH = 1000
 def read(text: str) -> WrittenPlan:
     lines = scan(text)
     items = outline.items_of(lines)
+    runs = outline.runs_of(lines, items)
     numbered = _numbered_lines(lines)
     sections = _task_sections(items, with_stories=not numbered)
     if sections:
+        sections = _with_bare_phases(sections, items, runs)
         written = _of_sections(text, lines, sections, "task sections", [])
         if not any(line.box for item in sections for line in item.block):
             _follow_status_of_the_whole(lines, written)
@@ -61,7 +65,12 @@ def read(text: str) -> WrittenPlan:
         written.kind = "spec-kit"
         _set_stages(written.entries)
     else:
-        written = _by_outline(text, lines, items)
+        written = _by_outline(text, lines, outline.weigh(lines, items, runs))
+    if written.entries:
+        written.remarks += remarks.on_sections_left_out(lines, runs, written.entries)
+        written.doubt = written.doubt or _doubt_on_other_sections(runs, written.entries)
+        remarks.note_marks_of_done(written, lines, items)
+        written.remarks.sort(key=lambda remark: remark.startswith("Also"))
     element = next(
         (line for line in lines if not line.is_quoted and _ELEMENT.match(line.words)), None
     )
@@ -71,9 +80,8 @@ def read(text: str) -> WrittenPlan:
     return written
 
 
-def _by_outline(text: str, lines: list[MarkdownLine], items: list[RunItem]) -> WrittenPlan:
+def _by_outline(text: str, lines: list[MarkdownLine], found: Outline | None) -> WrittenPlan:
     """Decides between a plan's boxes and the heaviest run in its outline."""
-    found = outline.weigh(lines, items)
     boxes = _box_blocks(lines, set())
     proper = [block for block in boxes if not outline.is_criterion(block[0])]
     if not found or (found.is_slight and boxes):
@@ -102,7 +110,6 @@ def _by_outline(text: str, lines: list[MarkdownLine], items: list[RunItem]) -> W
         written.doubt = (run.first.head.number, doubt)
     else:
         written = _of_outline(text, lines, found)
-        written.remarks += remarks.on_stray_ticks(items, found, written.entries)
     return written
 
 
@@ -130,12 +137,9 @@ def _of_boxes_in(
         ]
     if not is_checklist and (run.is_named_as_work or len(inside) > 1):
         outside = _adjoining(lines, run, outside)
-    bare = [item for item in run.items if item.head.number not in inside]
+    bare = (item for item in run.items if item.head.number not in inside)
     phases = [item for item in bare if _is_work_for_now(item)]
     written = _of_boxes(text, lines, within + outside, section_tasks(text, phases, found.echoed))
-    left = [one_line(item.head.words, 40) for item in bare if not _is_work_for_now(item)]
-    if left:
-        written.remarks.append(f"Not read as tasks, for want of a box: {names(left)}.")
     doubtful = outside + [block for block in within if _is_labelled_as_check(block[0])]
     if doubtful:
         written.remarks.append(f"Also read as tasks: {_under(doubtful)}.")
@@ -202,7 +206,7 @@ def _close_a_description(item: RunItem, blocks: list[Block]) -> bool:
         return False
     if _own_id(blocks[0][0].words):
         return False
-    if any(kind.search(label.words) for kind in (words.TASK, words.STAGE, words.WORK)):
+    if any(kind.search(label.words) for kind in _WORDS_FOR_WORK):
         return False
     above = item.block[1 : label.number - item.head.number]
     return sum(line.is_item or line.continues or "|" in line.words for line in above) > len(blocks)
@@ -315,7 +319,7 @@ def _of_outline(text: str, lines: list[MarkdownLine], found: Outline) -> Written
     if not (is_loose or any(item.needs for item in tasks)):
         for earlier, entry in pairwise(entries):
             entry.needs = [earlier.own_id] if earlier.own_id else []
-    doubt = found.doubt or _doubt_on_what_it_is(lines, run) or _doubt_on_chapters(lines, run)
+    doubt = found.doubt or _doubt_on_what_it_is(lines, run)
     if doubt:
         written.doubt = (run.first.head.number, doubt)
     if found.rival and 8 * found.rival.weight > run.weight:
@@ -345,17 +349,23 @@ def _doubt_on_what_it_is(lines: list[MarkdownLine], run: Run) -> str:
     return "" if is_whole_text else f"nothing says that {run} are work to do."
 
 
-def _doubt_on_chapters(lines: list[MarkdownLine], run: Run) -> str:
-    """Says so if a run is in one numbered chapter, and the work goes on in a later one."""
-    over = (heading for heading in run.first.head.headings if heading.level > 1)
-    chapter = next(over, None)
-    if not chapter or not re.match(r"\W*\d", chapter.name):
-        return ""
-    for line in lines[run.items[-1].block[-1].number :]:
-        is_work = line.level == chapter.level and outline.names_work(line)
-        if is_work and not is_beside_the_work(line):
-            return f'the work could be {run}, or go on in "{one_line(line.name, 40)}".'
-    return ""
+def _doubt_on_other_sections(runs: list[Run], entries: list[WrittenTask]) -> tuple[int, str] | None:
+    """Says so if all tasks are in one numbered section, and those beside it may be work too."""
+    line = entries[0].line
+    tasks = next((run for run in runs if run.first.head.number == line), None)
+    for run in runs if tasks else ():
+        holder = run.item_at(line)
+        has_all = run is not tasks and holder is run.item_at(entries[-1].line)
+        if not (holder and has_all) or words.TASK.search(holder.title):
+            continue
+        is_numbered_by = entries[0].own_id.startswith(f"{holder.id}.")
+        is_the_work = any(kind.search(holder.head.name) for kind in _WORDS_FOR_WORK)
+        if run.weight and not is_the_work and (is_numbered_by or run.is_called_work):
+            return line, f"the tasks could be {tasks}, or {run}."
+        for later in (item.head for item in run.items if item.head.number > line):
+            if outline.names_work(later) and not is_beside_the_work(later):
+                return line, f'the work could be {tasks}, or go on in "{one_line(later.name, 40)}".'
+    return None
 
 
 def _heading_over(lines: list[MarkdownLine], run: Run) -> MarkdownLine | None:
@@ -373,9 +383,7 @@ def _follow_status_of_the_whole(lines: list[MarkdownLine], written: WrittenPlan)
     """Has every task done if none has a mark, and the plan says at its top that it is finished."""
     top = (line for line in lines[: written.entries[0].line - 1] if len(line.headings) < 2)
     line = next((line for line in top if status_in(line)), None)
-    status = status_in(line) if line else None
-    is_finished = status and words.DONE.match(words.split_sign(status.text)[1])
-    if line and is_finished and not any(entry.done for entry in written.entries):
+    if line and is_status_done(line) and not any(entry.done for entry in written.entries):
         for entry in written.entries:
             entry.done = True
         written.remarks.append(f"Every task is taken as done, by the status on line {line.number}.")
@@ -399,6 +407,21 @@ def _task_sections(items: list[RunItem], *, with_stories: bool) -> list[RunItem]
         if not outermost or item.head.number > outermost[-1].block[-1].number:
             outermost.append(item)
     return outermost
+
+
+def _with_bare_phases(tasks: list[RunItem], items: list[RunItem], runs: list[Run]) -> list[RunItem]:
+    """Adds the phases that have no task section, where the others do, or else their steps."""
+    starts = [task.head.number for task in tasks]
+    phases = (run for run in runs if run.is_named_as_work and run.first.label != tasks[0].label)
+    run = next((run for run in phases if any(item.has_any(starts) for item in run.items)), None)
+    if not run or words.PART.fullmatch(run.first.label):
+        return tasks
+    bare = [item for item in run.items if _is_work_for_now(item) and not item.has_any(starts)]
+    added = outline.finest(Run(bare), items) if bare else []
+    for item in added:
+        if "." not in item.id:  # a task may have the same number
+            item.id = ""
+    return sorted(tasks + added, key=lambda item: item.head.number)
 
 
 def _of_sections(

@@ -77,6 +77,11 @@ class RunItem:
         """Whether it has boxes that stand under no other name than its own."""
         return any(line.box and line.context[-1:] == (self.head,) for line in self.block)
 
+    def has_any(self, starts: list[int]) -> bool:
+        """Whether it has one of these lines, which are in order."""
+        at = bisect_left(starts, self.head.number)
+        return at < len(starts) and starts[at] <= self.block[-1].number
+
     @cached_property
     def place(self) -> tuple[int, ...]:
         """Its number, by which it is put in order."""
@@ -233,6 +238,8 @@ class Outline:
     def doubt(self) -> str:
         # A smaller run of the same make may be the rest of the work, as for a second component.
         margin = 8 if self.rival and self.rival.make == self.run.make else 2
+        if self.rival and self.run.is_under_work and not self.rival.is_called_work:
+            margin = 1
         if self.rival and margin * self.rival.weight > self.run.weight:
             return f"the tasks could be {self.run}, or {self.rival}."
         labels = {item.label for item in self.run.items}
@@ -286,10 +293,13 @@ def items_of(lines: list[MarkdownLine]) -> list[RunItem]:
     return items
 
 
-def weigh(lines: list[MarkdownLine], items: list[RunItem]) -> Outline | None:
-    """Returns the run that is most likely the tasks, or None if no run may be."""
+def runs_of(lines: list[MarkdownLine], items: list[RunItem]) -> list[Run]:
     length = sum(not line.is_blank for line in lines)
-    runs = [Run(members, length) for members in _runs(items)]
+    return [Run(members, length) for members in _runs(items)]
+
+
+def weigh(lines: list[MarkdownLine], items: list[RunItem], runs: list[Run]) -> Outline | None:
+    """Returns the run that is most likely the tasks, or None if no run may be."""
     runs = [run for run in runs if run.weight]
     if not runs:
         return None
@@ -325,8 +335,8 @@ def weigh(lines: list[MarkdownLine], items: list[RunItem]) -> Outline | None:
         inner=inner[0] if may_be_chapters else None,
         echoed=[item for echo in echoes for item in echo.items],
         rival=max(rivals, key=lambda run: run.weight, default=None),
-        is_slight=2 * best.weight < length and not is_announced,
-        tasks=_finest(best, items) if best.first.label or best is not heaviest else best.items,
+        is_slight=2 * best.weight < best.plan_size and not is_announced,
+        tasks=finest(best, items) if best.first.label or best is not heaviest else best.items,
     )
 
 
@@ -592,7 +602,7 @@ def _is_status(title: str) -> bool:
     return len(name.split()) <= 3 and words.state_of(name) is not State.UNKNOWN
 
 
-def _finest(run: Run, items: list[RunItem]) -> list[RunItem]:
+def finest(run: Run, items: list[RunItem]) -> list[RunItem]:
     """Returns the steps or rows of a run's sections if each has such, or else the sections."""
     parts: dict[int, list[RunItem]] = {}
     # Steps may also count on from one phase to the next.
@@ -625,4 +635,4 @@ def _finest(run: Run, items: list[RunItem]) -> list[RunItem]:
     if len({item.id for _, item in steps}) < len(steps):  # each phase counts from 1
         for parent, item in steps:
             item.id = f"{parent.id}.{item.id}"
-    return _finest(Run([item for _, item in steps]), items)
+    return finest(Run([item for _, item in steps]), items)

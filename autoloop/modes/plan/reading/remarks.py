@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
+from collections.abc import Iterator
 
 from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import counted, names, one_line
 from autoloop.modes.plan.reading import outline, words
 from autoloop.modes.plan.reading.markdown_lines import BULLET, MarkdownLine, end_of_section
-from autoloop.modes.plan.reading.outline import Form, Outline, Run, RunItem, is_beside_the_work
-from autoloop.modes.plan.reading.sections import seems_done
-from autoloop.modes.plan.reading.written import WrittenTask
+from autoloop.modes.plan.reading.outline import Form, Run, RunItem, is_beside_the_work
+from autoloop.modes.plan.reading.sections import (
+    is_marked_done,
+    is_status_done,
+    says_all_is_done,
+    seems_done,
+)
+from autoloop.modes.plan.reading.written import WrittenPlan, WrittenTask
 
 # A box with a mark in it that is not known here.
 _ODD_BOX = lazy_regex(rf"{BULLET}\s*\[.\]\s")
@@ -33,29 +40,97 @@ def _lines(numbers: list[int]) -> str:
     return f"{counted(len(numbers), 'line')} ({named})"
 
 
-def on_stray_ticks(items: list[RunItem], found: Outline, entries: list[WrittenTask]) -> list[str]:
-    """Returns a remark on the numbered lines that say "done" and have made no task done."""
-    done = Run([item for item, entry in zip(found.tasks, entries, strict=True) if entry.done])
-    if len(done.items) == len(entries):
+def on_sections_left_out(
+    lines: list[MarkdownLine], runs: list[Run], entries: list[WrittenTask]
+) -> list[str]:
+    """Returns a remark on the items that have no task, in each run where another item has one."""
+    starts = [entry.line for entry in entries]
+    left: list[RunItem] = []
+    for run in runs:
+        bare = [item for item in run.items if not item.has_any(starts)]
+        if len(bare) < len(run.items):
+            left += (item for item in bare if run.weight or not is_beside_the_work(item.head))
+    if not left:
         return []
-    done_ids = {item.id for item in done.items}
-    explained = {item.head for item in found.echoed if item.id in done_ids}
-    explained.update(heading for item in done.items for heading in item.head.headings)
-    stray = [
-        item.head.number
-        for item in items
-        if seems_done(item.head)
-        and not (item.head in explained or done.item_at(item.head.number))
-        and not any(map(is_beside_the_work, item.head.context))
-    ]
-    for item, entry in zip(found.tasks, entries, strict=True):
+    titles = [one_line(item.head.words, 40) for item in left]
+    if any(lines[start - 1].box for start in starts):
+        return [f"Not read as tasks, for want of a box: {names(titles)}."]
+    quoted = [f'"{title}"' for title in titles]
+    return [f"Not read as tasks: the sections {names(quoted)}."]
+
+
+def note_marks_of_done(
+    written: WrittenPlan, lines: list[MarkdownLine], items: list[RunItem]
+) -> None:
+    """Names what says "done" and has made no task done. If it covers most tasks, it is a doubt."""
+    entries = written.entries
+    items = [item for item in items if not any(map(is_beside_the_work, item.head.context))]
+    marks = _marks_of_sections(lines, items, entries)
+    undone = [lines[entry.line - 1] for entry in entries if not entry.done]
+    over_each = (marks.keys() & {head, *head.context, None} for head in undone)
+    disputed = [sections for sections in over_each if sections]
+    against = sorted({marks[section] for sections in disputed for section in sections})
+    if 2 * len(disputed) > len(entries) and not written.doubt:
+        tasks = counted(len(disputed), "task")
+        problem = f"{tasks} could be open, or done by the marks on {_lines(against)}."
+        written.doubt = (against[0], f"{problem} Tick what is finished, or remove those marks.")
+    stray = sorted({*against, *_stray_ticks(items, entries), *_stray_statuses(lines, entries)})
+    if stray and undone:
+        problem = f"Marked as done, yet the tick of no task: {_lines(stray)}."
+        written.remarks.append(f"{problem} Tick what is finished.")
+
+
+def _marks_of_sections(
+    lines: list[MarkdownLine], items: list[RunItem], entries: list[WrittenTask]
+) -> dict[MarkdownLine | None, int]:
+    """Returns the line that calls a section done, by the section's head. None is the whole plan."""
+    marks: dict[MarkdownLine | None, int] = {}
+    starts = [entry.line for entry in entries]
+    for line in lines:
+        is_title_done = line.level == 1 and seems_done(line) and words.DONE.search(line.name)
+        if is_title_done or (line.level and says_all_is_done(line)):
+            marks[line] = line.number
+        elif is_status_done(line) and not _task_at(entries, line):
+            over = (head for head in reversed(line.headings) if not words.STATUS.search(head.name))
+            marks[next(over, None)] = line.number
+    # A summary or a table may name a section again, as "Phase 2".
+    apart = (item for item in items if not (item.has_any(starts) or _task_at(entries, item.head)))
+    said = {(item.label, item.id): item.head.number for item in apart if is_marked_done(item)}
+    for item in items:
+        if item.label and item.id and (item.label, item.id) in said:
+            marks[item.head] = said[item.label, item.id]
+    return marks
+
+
+def _stray_ticks(items: list[RunItem], entries: list[WrittenTask]) -> Iterator[int]:
+    """Yields the numbered lines that seem done, but for those that a finished task explains."""
+    starts = [entry.line for entry in entries]
+    undone = [entry.line for entry in entries if not entry.done]
+    finished = {item.id for item in items if item.has_any(starts) and not item.has_any(undone)}
+    for item in items:
+        task = _task_at(entries, item.head)
+        if task and task.done:
+            continue
+        if seems_done(item.head) and (task or item.id not in finished):
+            yield item.head.number
         points = [line for line in item.block[1:] if line.is_item and not line.indent]
-        if not entry.done and all(re.match(r"[-*+]\s+✅", line.words) for line in points):
-            stray += (line.number for line in points)
-    if not stray:
-        return []
-    stray.sort()
-    return [f"Marked as done, yet the tick of no task: {_lines(stray)}. Tick what is finished."]
+        is_task = task and task.line == item.head.number
+        if is_task and all(re.match(r"[-*+]\s+✅", line.words) for line in points):
+            yield from (line.number for line in points)
+
+
+def _stray_statuses(lines: list[MarkdownLine], entries: list[WrittenTask]) -> Iterator[int]:
+    """Yields the Status lines that say "done" of a section with no task, and are in no list."""
+    over_tasks = {heading for entry in entries for heading in lines[entry.line - 1].headings}
+    for line in filter(is_status_done, lines):
+        is_apart = over_tasks.isdisjoint(line.headings[-1:]) and not _task_at(entries, line)
+        if is_apart and not line.is_item:
+            yield line.number
+
+
+def _task_at(entries: list[WrittenTask], line: MarkdownLine) -> WrittenTask | None:
+    at = bisect_right(entries, line.number, key=lambda entry: entry.line)
+    return entries[at - 1] if at and line.start < entries[at - 1].end else None
 
 
 def on_siblings(lines: list[MarkdownLine], tasks: list[RunItem]) -> list[str]:

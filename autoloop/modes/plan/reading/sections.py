@@ -115,6 +115,31 @@ def seems_done(line: MarkdownLine) -> bool:
     return bool(_LIKE_DONE.search(line.words) or _DONE_AT_END.search(line.words))
 
 
+def is_marked_done(item: RunItem) -> bool:
+    """Whether an item's own line says in so many words that it is done."""
+    if item.status:
+        return words.state_of(item.status.text) is State.DONE
+    return bool(_done_marks(item.head, item.title))
+
+
+def says_all_is_done(heading: MarkdownLine) -> bool:
+    """Whether a heading says that what stands under it is done."""
+    sign, name = words.split_sign(heading.name)
+    if re.fullmatch(rf"{_DONE}\W*(?:\(.*)?", name):
+        return True
+    if "✅" in sign and re.fullmatch(rf"\w+ {_DONE}|{_DONE} \w+", name):  # "Already done"
+        return True
+    if words.STAGE.match(name) and _done_marks(heading, heading.words):
+        return True
+    return heading.level > 1 and bool(_DONE_AT_END.search(name))
+
+
+def is_status_done(line: MarkdownLine) -> bool:
+    """Whether a line is a Status line with a word for done."""
+    status = status_in(line)
+    return bool(status and words.DONE.match(words.split_sign(status.text)[1]))
+
+
 def status_in(line: MarkdownLine) -> TextEdit | None:
     """Returns the status that a line states, with its span, if the line is a Status line."""
     found = _STATUS.match(line.words)
@@ -148,16 +173,8 @@ def _done_marks(line: MarkdownLine, title: str, has_pictures: bool = False) -> l
 
 def _is_done_by_others(item: RunItem) -> bool:
     """Whether a heading over it says that it is done, or each of its steps does."""
-    for heading in item.head.headings:
-        sign, name = words.split_sign(heading.name)
-        if re.fullmatch(rf"{_DONE}\W*(?:\(.*)?", name):
-            return True
-        if "✅" in sign and re.fullmatch(rf"\w+ {_DONE}|{_DONE} \w+", name):  # "Already done"
-            return True
-        if words.STAGE.match(name) and _done_marks(heading, heading.words):
-            return True
-        if heading.level > 1 and _DONE_AT_END.search(name):
-            return True
+    if any(map(says_all_is_done, item.head.headings)):
+        return True
     parts = [line for line in item.block if line.level and line.headings[-1:] == (item.head,)]
     if parts and all(
         re.match(r"\W*\d", part.words) and _done_marks(part, part.words) for part in parts
