@@ -385,6 +385,7 @@ def test_a_doubt_says_what_was_found_and_how_to_have_it_rewritten(text, doubt):
         ("tasks:\n  - &a\n    title: a\n  - *a\n", "2: this value is used again"),
         ('{"phases": [{"name": "Store"}], "tasks": []}', "1: there is no task"),
         ("# Timer\n## What T9 shows\nIt ends.\n", "1: there is no task"),
+        (f"```yaml\n{YAML}```\n", "1: this YAML is in a code fence"),
         (YAML.replace("  ", "\t"), "3: this is not YAML"),
         (FRONTMATTER.replace("Rank the", "Rank: the"), "5: this is not YAML"),
     ],

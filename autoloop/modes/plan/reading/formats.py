@@ -129,8 +129,10 @@ def parse(text: str, tag: str = "") -> WrittenPlan:
         written = _read_any_format(text, tag)
     except RecursionError:
         raise StateFileError(1, "this plan is nested too deeply. Flatten it.") from None
-    if not written.entries and text.lstrip().startswith("```json"):
-        raise StateFileError(1, "this JSON is in a code fence. Delete the two ``` lines.")
+    fence = re.match(r"\s*```(json|yaml)", text)
+    if fence and not written.entries:
+        problem = f"this {fence[1].upper()} is in a code fence. Delete the two ``` lines."
+        raise StateFileError(1, problem)
     if not written.entries:
         line, problem = written.doubt or (1, _NO_DATA if written.is_data else _NO_TASK)
         advice = " ".join(written.remarks) if written.is_data else ""
