@@ -763,3 +763,46 @@ def test_a_status_of_a_section_with_no_task_is_named():
     plan = read(f"# Shop\n## About\nStatus: done\n{OPEN_BOXES}")
     assert not plan.doubt
     assert "the tick of no task: 1 line (3)" in plan.remarks[0]
+
+
+STATUS_ROWS = """\
+## Phase 1: Store
+
+| | |
+|-|-|
+| **Status** | `done` |
+
+## Phase 2: Ship
+
+| Owner | Ops |
+|-|-|
+| Status | todo |
+"""
+
+
+def test_a_status_in_a_row_of_a_sections_table_is_its_status():
+    assert [task.done for task in read(STATUS_ROWS).tasks] == [True, False]
+
+
+def test_a_status_in_a_row_is_ticked_in_that_row():
+    assert ticked(STATUS_ROWS, "2") == STATUS_ROWS.replace("todo", "done")
+
+
+def test_the_head_of_a_table_is_no_status():
+    text = "## Phase 1: Store\n| Status | Meaning |\n|-|-|\n| 404 | Gone |\n## Phase 2: Ship\nGo.\n"
+    assert ticked(text, "1") == text.replace("Store", "Store (done)")
+
+
+def test_a_task_that_one_status_calls_done_and_another_open_is_named():
+    table = "| Phase | Name | Status |\n|-|-|-|\n| 1 | Store | done |\n| 2 | Ship | done |\n\n"
+    store = "## Phase 1: Store\nAdd a cart.\n\nAdd a till.\n"
+    ship = "## Phase 2: Ship\nStatus: pending\n\nTag it.\n"
+    plan = read(table + store + ship)
+    assert plan.remarks == ("Ticked, and so not run, but with an open part: 2.",)
+
+
+def test_boxes_for_a_person_to_confirm_are_named():
+    text = (
+        "## Work\n- [ ] Cart\n- [ ] Till\n- [ ] Tag\n## Ask the user to confirm\n- [ ] It sells\n"
+    )
+    assert 'the boxes under "Ask the user to confirm"' in read(text).remarks[0]

@@ -36,6 +36,10 @@ _STRUCK = lazy_regex(r"~~")
 _STATUS = lazy_regex(
     rf"(?:[-*>]\s)?\**(?!done)(?:{words.STATUS.pattern})(?:（\w+）)?\**\s?[:：][*\s]*(\S.*)", re.I
 )
+# The same as a row of a table with two columns, such as `| **Status** | done |`.
+_STATUS_ROW = lazy_regex(
+    rf"\|[*\s]*(?!done)(?:{words.STATUS.pattern})[*\s:]*\|[*`\s]*+([^|]*[^|\s])\s*\|$", re.I
+)
 # The part of a status that a tick replaces.
 _STATUS_WORD = lazy_regex(r"\W{0,3}(?:(?:in|not|to|en|em|à|on)[ _-])?\w+\]?|\S+", re.I)
 _MARKER = lazy_regex(rf"(?:{BULLET}\s+)?")
@@ -106,7 +110,7 @@ def _task(
         words=frozenset(plain(line.words) for line in item.block[1:] if not status_in(line)),
         held=by_state.get(State.HELD, "") or (put_off[1] if put_off else ""),
         unknown_status=by_state.get(State.UNKNOWN, ""),
-        has_open_parts=not all(box.done for box in boxes),
+        has_open_parts=State.OPEN in by_state or not all(box.done for box in boxes),
     )
 
 
@@ -142,8 +146,12 @@ def is_status_done(line: MarkdownLine) -> bool:
 
 def status_in(line: MarkdownLine) -> TextEdit | None:
     """Returns the status that a line states, with its span, if the line is a Status line."""
-    found = _STATUS.match(line.words)
-    if not found or line.continues or line.box:
+    found = _STATUS_ROW.match(line.words)
+    if found and words.state_of(found[1]) is State.UNKNOWN:
+        return None  # the head of a table, such as `| Status | Meaning |`
+    if not (found or line.continues or line.box):
+        found = _STATUS.match(line.words)
+    if not found:
         return None
     return TextEdit(line.words_at + found.start(1), line.words_at + found.end(1), found[1])
 

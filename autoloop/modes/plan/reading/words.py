@@ -61,8 +61,8 @@ CRITERIA = _any_of(r"""
     완료.?(?:조건|기준) 성공.?기준""")
 # What says how to verify a section.
 CHECKS = _any_of("""
-    v[eé]rif* valida* accept* acei* crit[eéè]r* checkpoint success dod prüfung провер* 验证
-    验收 検証 確認 검증""")
+    v[eé]rif* valida* accept* acei* crit[eéè]r* checkpoint confirm success dod prüfung провер*
+    验证 验收 検証 確認 검증""")
 TESTING = _any_of("tests? testing pruebas testes тест* 测试 テスト 테스트")
 CHECKLIST = _any_of("checklist чек_лист チェックリスト 체크리스트")
 # What a plan says beside its tasks.
