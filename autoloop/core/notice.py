@@ -12,6 +12,8 @@ START = "start"
 STOP = "stop"
 # An attempt's work has been kept, discarded or left as it is.
 ATTEMPT_ENDED = "attempt-ended"
+# A task's saved work has been brought back, or can't be.
+SAVED_WORK = "saved-work"
 # A checkpoint has failed, or does not hold every file.
 CHECKPOINT_WARNING = "checkpoint-warning"
 # A check fails at a baseline, and could get worse unnoticed.

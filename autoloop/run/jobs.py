@@ -26,7 +26,7 @@ from autoloop.core.attempt import TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
-from autoloop.core.notice import ATTEMPT_ENDED, START, UNREAD_FAILURE, Level, Notice
+from autoloop.core.notice import ATTEMPT_ENDED, SAVED_WORK, START, UNREAD_FAILURE, Level, Notice
 from autoloop.core.world import Owner, Worktree
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop import quota
@@ -53,6 +53,7 @@ _TICK_SECONDS = 0.1
 _LOOK_SECONDS = 1
 # A job whose host dies, or that does not start, is tried again so often.
 _RESTARTS = 2
+_ALWAYS_SHOWN = (SAVED_WORK, UNREAD_FAILURE, ATTEMPT_ENDED)
 
 
 class Job(Observer):
@@ -69,10 +70,13 @@ class Job(Observer):
         self._later = later
 
     def notice(self, notice: Notice) -> None:
-        """Passes on all but its loop's start and stop, since the plan tells of its own."""
+        """Passes on what became of its task, and other news only while the agent is at work.
+
+        Its loop's start and stop are left out, since the plan tells of its own.
+        """
         state = self.state
         is_at_work = state and state.delivery.sent_at and state.loop.active
-        if notice.kind in (ATTEMPT_ENDED, UNREAD_FAILURE) or (is_at_work and notice.kind != START):
+        if notice.kind in _ALWAYS_SHOWN or (is_at_work and notice.kind != START):
             self._tell(notice)
 
     def activity(self, line: str) -> None:

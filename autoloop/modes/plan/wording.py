@@ -252,17 +252,17 @@ def brought_back(task: TaskName, files: Sequence[str], conflicts: Sequence[str])
     where = f" in {names(files)}" if files else ""
     text = f"{task.subject} goes on from its saved work{where}."
     if not conflicts:
-        return Notice(text, lasting=True)
+        return Notice(text, lasting=True, kind=notice.SAVED_WORK)
     text += (
         f" Its changes to {names(conflicts)} no longer fit, as the same lines have changed since. "
         "Those files stay as they are, and the agent is shown the changes to make them again."
     )
-    return Notice(text, Level.WARNING, lasting=True)
+    return Notice(text, Level.WARNING, lasting=True, kind=notice.SAVED_WORK)
 
 
 def not_brought_back(task: TaskName, cause: str) -> Notice:
     text = f"{task.subject} starts anew, as its saved work can't be had. {cause}"
-    return Notice(text, Level.WARNING, lasting=True)
+    return Notice(text, Level.WARNING, lasting=True, kind=notice.SAVED_WORK)
 
 
 def still_dropped(dropped: Sequence[Parked]) -> Notice:
