@@ -82,6 +82,7 @@ def test_six_tasks_get_from_the_report_to_a_pull_request(project):
     begin(project, **{"PLAN.md": PLAN})
     origin = add_remote(project)
     git(project.folder, "switch", "-qc", "shop")
+    uncommitted = git(project.folder, "status", "--porcelain")  # OpenCode's settings, if any
     project.model.otherwise = agent
     project.autoloop("run", "--plan", "PLAN.md", "--debounce=0", "--check=test -f shop.py", code=4)
 
@@ -97,7 +98,7 @@ def test_six_tasks_get_from_the_report_to_a_pull_request(project):
     assert git(origin, "show", "shop:receipts.txt") == "half\nnew bank\n"
     assert git(origin, "show", "shop:rounding.txt") == "down\n"
     assert re.findall(r"\[ \] (T\d)", git(origin, "show", "shop:PLAN.md")) == ["T4"]
-    assert git(project.folder, "status", "--porcelain") == ""
+    assert git(project.folder, "status", "--porcelain") == uncommitted
     assert len(loops(project)) == 1
     assert loops(project)[0].meter.usage.requests == len(project.requests)
     assert description.startswith("pr create --title Shop")
