@@ -19,9 +19,10 @@ from autoloop.demo.model import Request
 from autoloop.demo.reply import Reply
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
-from autoloop.hosts.claude.launch import STREAMING, LaunchedClaude
+from autoloop.hosts.claude.launch import STREAMING
 from autoloop.hosts.hooks import plugin
 from autoloop.hosts.hooks.dialect import specific
+from autoloop.system.json_process import JsonProcess
 from benchmarks.common import Times, scratch, show
 from tests.hosts.hooks.world import HookHome, HookProject
 from tests.hosts.screen import terminal
@@ -76,8 +77,13 @@ def write_plugins(home: HookHome) -> None:
 
 @contextmanager
 def in_print_mode(project: HookProject, command: list[str]) -> Iterator[Say]:
-    with LaunchedClaude([*command, *STREAMING], project.folder, project.home.environment) as host:
-        yield lambda text, condition: (host.say(text), project.until(condition))
+    with JsonProcess([*command, *STREAMING], project.folder, project.home.environment) as host:
+
+        def say(text: str, condition: Callable[[], object]) -> None:
+            host.put({"type": "user", "message": {"role": "user", "content": text}})
+            project.until(condition)
+
+        yield say
         host.process.kill()
 
 
