@@ -60,6 +60,8 @@ def pytest_collection_modifyitems(config, items):
     wants_hosts = wants_all or any(path.is_relative_to(HOSTS_FOLDER) for path in named)
 
     def is_wanted(item):
+        if not where.is_meant_for_its_host(item):
+            return False
         if item.path in named:
             return True
         if item.get_closest_marker("on_demand"):

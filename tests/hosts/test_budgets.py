@@ -56,7 +56,11 @@ def test_a_cost_budget_asks_for_a_hand_off_and_starts_no_turn_past_it(project, s
 
 @on(MEMORY, *OPENCODE)
 @pytest.mark.parametrize(
-    "where", [pytest.param("session", marks=on(MEMORY, V2)), pytest.param("subagent", marks=on(V1))]
+    "where",
+    [
+        pytest.param("session", marks=on(MEMORY, V2)),
+        pytest.param("subagent", marks=on(V1, on_demand=OPENCODE)),
+    ],
 )
 def test_a_budget_ends_a_turn_that_never_ends(project, session, where):
     numbers = itertools.count()

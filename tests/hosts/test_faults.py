@@ -189,7 +189,11 @@ def test_a_full_disk_holds_the_loop_and_says_so(project, session):
 
 @on(MEMORY, V2, on_demand=OPENCODE)
 @pytest.mark.parametrize(
-    "damage", [pytest.param("overwritten", marks=on(V2)), pytest.param("deleted", marks=on(MEMORY))]
+    "damage",
+    [
+        pytest.param("overwritten", marks=on(V2, on_demand=OPENCODE)),
+        pytest.param("deleted", marks=on(MEMORY)),
+    ],
 )
 def test_a_lost_record_pauses_the_loop_and_resume_goes_on(own_project, damage):
     project = own_project

@@ -85,7 +85,7 @@ def test_each_job_is_reviewed_before_it_lands(project):
     project.model.otherwise = answer
     flags = ("--plan=PLAN.md", "--jobs=2", "--review", "--permissions=allow")
     project.autoloop("run", *flags, code=4)
-    report = json.loads(project.autoloop("report", "1", "--json").stdout)
+    report = json.loads(project.autoloop("report", "--json").stdout)
     assert [task["outcome"] for task in report["tasks"]] == ["done", "set-aside"]
     assert sorted(review["verdict"] for review in report["reviews"]) == ["pass", "unsure"]
     assert not reviewers(project)

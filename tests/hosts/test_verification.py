@@ -120,7 +120,7 @@ def test_a_running_check_holds_nothing_up_and_dies_with_its_loop(project, sessio
     assert len(project.requests) == 6
 
 
-@on(V2, on_demand=OPENCODE)
+@on(V2)  # OpenCode 1 ignores Esc while the checks run
 def test_a_check_outlives_neither_a_killed_child_nor_esc(project, session):
     pid = project.folder / "pid"
     first = project.folder / "first"

@@ -56,7 +56,11 @@ def test_the_hosts_own_long_retry_is_shown_as_a_wait(project, session):
 
 @on(MEMORY, *OPENCODE)
 @pytest.mark.parametrize(
-    "where", [pytest.param("session", marks=on(MEMORY, V1)), pytest.param("subagent", marks=on(V2))]
+    "where",
+    [
+        pytest.param("session", marks=on(MEMORY, V1)),
+        pytest.param("subagent", marks=on(V2, on_demand=OPENCODE)),
+    ],
 )
 def test_a_silent_host_is_interrupted_and_continued(project, session, where):
     stuck = Reply("Never seen.", gate=project.gate())

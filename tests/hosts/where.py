@@ -3,6 +3,7 @@
 It runs on the first ones in every full run. It holds on the `on_demand` ones too, but there it
 adds too little to the other cases for its time, so it runs only when its file is named.
 A case of a parametrized scenario may have fewer hosts: `pytest.param("a", marks=on(CLAUDE))`.
+It still runs on demand on the scenario's others, unless it names its own `on_demand` hosts.
 A variant whose sibling runs in every full run may be left out of it: `variant_on_demand("b")`.
 A scenario that names no host runs on both versions of OpenCode.
 """
@@ -43,6 +44,14 @@ def parametrize_by_host(metafunc):
 def host_of(item):
     """The host of a case, or None if it has none."""
     return item.callspec.params.get("host") if hasattr(item, "callspec") else None
+
+
+def is_meant_for_its_host(item):
+    """Is False for a case that names all of its hosts, on another host of its scenario."""
+    marks = [mark for mark in item.own_markers if mark.name == "on"]
+    if len(marks) < 2 or not marks[-1].kwargs["on_demand"]:
+        return True
+    return host_of(item) in (*marks[-1].kwargs["hosts"], *marks[-1].kwargs["on_demand"])
 
 
 def is_on_demand(item):

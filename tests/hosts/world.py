@@ -195,7 +195,9 @@ class Project:
         return [*[quick] * (5 if self.major == 1 else 0), last]
 
     def configure(self, **settings):
-        config = self.model.opencode_config() | settings
+        # Without this key OpenCode 1 would add it, and so change the file during the test.
+        schema = {"$schema": "https://opencode.ai/config.json"}
+        config = schema | self.model.opencode_config() | settings
         (self.folder / "opencode.json").write_text(json.dumps(config))
 
     def use_real_model(self):
