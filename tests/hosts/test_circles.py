@@ -3,19 +3,24 @@
 import itertools
 
 from tests.hosts.where import CODEX, EVERY_HOST, on
-from tests.hosts.world import FINISH, shell
+from tests.hosts.world import shell
+from tests.support import DONE
+
+INTERRUPTED = "autoloop interrupted your last turn"
 
 
 def go_in_circles(project, *, heeds):
-    """The agent repeats two calls, of which one fails, until a message has the words it `heeds`."""
+    """The agent repeats two calls, of which one fails, until a message has the words it `heeds`.
+
+    It goes by the conversation alone, since a request of the interrupted turn may arrive late.
+    """
     rotation = itertools.cycle([shell("ls"), shell("cat missing")])
 
     def answer(request):
-        last = request.messages[-1]
-        if "autoloop interrupted your last turn" in last:
-            project.script(*FINISH[1:])
-            return FINISH[0]
-        return "I will stop." if heeds and heeds in last else next(rotation)
+        _, told, since = "\n".join(request.messages).partition(INTERRUPTED)
+        if told:
+            return DONE if "another-way" in since else shell("echo another-way")
+        return "I will stop." if heeds and heeds in request.messages[-1] else next(rotation)
 
     project.model.otherwise = answer
 
@@ -24,7 +29,7 @@ def go_in_circles(project, *, heeds):
 def test_a_circle_is_ended_and_the_agent_is_told(project, session):
     go_in_circles(project, heeds="Call no more tools")
     session.start("Fix it --debounce 0")
-    assert session.stopped("done").loop.iteration == 1
+    assert session.stopped("done").loop.iteration == 1, project.notices()
 
 
 @on(CODEX)
