@@ -55,6 +55,8 @@ class Witness:
     deleted_by_agents_commits: set = field(default_factory=set)
     written_during_hooks: set = field(default_factory=set)
     written_unseen: set = field(default_factory=set)
+    # Lines, under their old path, of the files that the agent has renamed.
+    moved_by_agent: set = field(default_factory=set)
     cleaned_by_agent: set = field(default_factory=set)
     # The subject of HEAD as each task began, and the texts that the present one has written.
     first_heads: set = field(default_factory=set)
@@ -86,6 +88,8 @@ class Witness:
             brought_by_merge = self._lines("HEAD^2")
             self.committed_by_agent |= after.committed - before.committed - brought_by_merge
             self.deleted_by_agents_commits |= before.committed - after.committed
+        if who == "agent" and what.startswith("git mv"):
+            self.moved_by_agent |= before.files - after.files
         if who == "agent" and what.startswith("git clean"):
             self.cleaned_by_agent |= before.files - after.files
 
@@ -154,6 +158,7 @@ class Witness:
         undone = before.committed - after.committed - self.committed_by_agent - self.went_in_turns
         assert not undone, f"Its commit undoes {undone}."
         wiped = (before.files - after.files - self.checked_out_in_turns) & after.committed
+        wiped -= self._moved_again(after)
         assert not wiped, f"It took committed lines out of the files: {wiped}"
 
     def _nothing_ignored_is_committed(self, before, after):
@@ -169,12 +174,17 @@ class Witness:
 
     def _others_lines_stay_in_the_files(self, before, after):
         moved_back = texts(after.files & self.went_in_turns)
-        for line in before.files - after.files:
+        for line in before.files - after.files - self._moved_again(after):
             path, text = line
             if _is_agents(text) or (line in self.came_in_turns and text in moved_back):
                 continue
             assert text in self.new_in_turns, f"It took {text} out of {path}."
             self.taken_out.add(line)
+
+    def _moved_again(self, after):
+        """Saved work that is brought back renames its files again, and their lines stay in them."""
+        remaining = texts(after.files)
+        return {(path, text) for path, text in self.moved_by_agent if text in remaining}
 
     def _others_lines_stay_staged(self, before, after):
         staged = before.staged - before.committed - self.staged_in_turns
