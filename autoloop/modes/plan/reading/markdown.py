@@ -70,7 +70,7 @@ def read(text: str) -> WrittenPlan:
         written.remarks += remarks.on_sections_left_out(lines, runs, written.entries)
         written.doubt = written.doubt or _doubt_on_other_sections(runs, written.entries)
         remarks.note_marks_of_done(written, lines, items)
-        written.remarks.sort(key=lambda remark: remark.startswith("Also"))
+        written.remarks += written.remarks_on_doubtful_tasks
     element = next(
         (line for line in lines if not line.is_quoted and _ELEMENT.match(line.words)), None
     )
@@ -101,7 +101,7 @@ def _by_outline(text: str, lines: list[MarkdownLine], found: Outline | None) -> 
         tasks = proper if _are_the_tasks(not_checks, run) else []
     if tasks:
         written = _of_boxes(text, lines, tasks)
-        written.remarks += _remarks_on_checks(tasks)
+        written.remarks_on_doubtful_tasks += _remarks_on_checks(tasks)
         if run.is_named_as_work or run.first.form is Form.HEADING:
             written.remarks.append(f"Not read as tasks: {run}.")
     elif unexplained and not run.is_named_as_work:
@@ -142,7 +142,7 @@ def _of_boxes_in(
     written = _of_boxes(text, lines, within + outside, section_tasks(text, phases, found.echoed))
     doubtful = outside + [block for block in within if _is_labelled_as_check(block[0])]
     if doubtful:
-        written.remarks.append(f"Also read as tasks: {_under(doubtful)}.")
+        written.remarks_on_doubtful_tasks.append(f"Also read as tasks: {_under(doubtful)}.")
     return written
 
 
@@ -272,7 +272,7 @@ def _of_checklist(
     elif proper and is_mostly_prose and not _are_called_work(proper, written):
         doubt = f"this is mostly prose, and {_under(proper)} may not be its tasks."
         written.doubt = (proper[0][0].number, doubt)
-    written.remarks += _remarks_on_checks(proper)
+    written.remarks_on_doubtful_tasks += _remarks_on_checks(proper)
     return written
 
 

@@ -63,6 +63,8 @@ class WrittenPlan:
     # The tasks, in the order of the file.
     entries: list[WrittenTask]
     remarks: list[str] = field(default_factory=list)
+    # The remarks on boxes that were read as tasks in spite of a doubt. They are shown last.
+    remarks_on_doubtful_tasks: list[str] = field(default_factory=list)
     # Its tasks are entries in JSON or YAML.
     is_data: bool = False
     # The tag under which Task Master has them, if it is not the usual one.
