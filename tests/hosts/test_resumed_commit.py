@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.hosts.test_side_by_side import begin
 from tests.hosts.where import EVERY_HOST, MEMORY, STAND_IN, on
 from tests.hosts.world import FINISH, shell
 from tests.support import DONE, git
@@ -10,9 +11,7 @@ FIX = (shell("echo fixed > fix.txt"), DONE)
 
 
 def spoil_commits(project):
-    git(project.folder, "config", "user.name", "test")
-    git(project.folder, "config", "user.email", "test@example.invalid")
-    git(project.folder, "commit", "--allow-empty", "-qm", "Begin")
+    begin(project)
     lock = project.folder / ".git" / f"{git(project.folder, 'symbolic-ref', 'HEAD').strip()}.lock"
     lock.touch()
     return lock
