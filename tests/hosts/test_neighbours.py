@@ -28,11 +28,17 @@ def test_it_waits_for_a_background_subagent(project, session):
     by_session(project, session, own, [Reply("Found it.", gate=gate)])
     session.start("Fix it --debounce 0")
     session.in_phase("waiting")
-    assert "Side job" in session.line("for background work")
+    assert "Side job" in session.waits_for("background").detail
+    # The subagent may end at any moment, and a line that came with its result would be answered.
+    earlier_lines = session.lines()
+    session.control("set --max 7")
+    project.until(lambda: session.state.loop.max_iterations == 7)
+    assert session.lines() == earlier_lines
 
     gate.set()
     assert session.stopped("done").loop.iteration == 0
     assert len(project.requests) == 4
+    assert not any("for background work" in line for line in session.lines())
 
 
 @on(V2, on_demand=OPENCODE)

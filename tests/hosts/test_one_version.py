@@ -71,7 +71,7 @@ def test_a_background_shell_is_waited_for_but_never_delays_a_promise(project, se
     server = Reply(tool="shell", arguments={"command": "sleep 600", "background": True})
     project.script(server, "It is starting.", DONE)
     session.start("Fix it --debounce 0")
-    assert "sleep 600" in session.line("for background work")
+    assert "sleep 600" in session.waits_for("background").detail
     session.say("It's up")
     assert session.stopped("done").loop.iteration == 0
 

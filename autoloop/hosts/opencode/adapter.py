@@ -27,6 +27,7 @@ from autoloop.loop.commands import config
 from autoloop.loop.driver.host import HostError, ReviewRequest
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import Send
+from autoloop.loop.state.phases import Phase
 from autoloop.loop.state.usage import host_and_model
 from autoloop.loop.wording.sentences import IMAGE_LEFT_OUT
 from autoloop.session.agent_tools import NeedsApproval, ToolCall
@@ -83,8 +84,8 @@ class Adapter(ABC):
         """Returns what the host knows of a session. Raises HostError if there is none."""
 
     @abstractmethod
-    async def can_write_line(self, session: str) -> bool:
-        """Whether a line can be added to the session now without disturbing it."""
+    async def _is_at_rest(self, session: str) -> bool:
+        """Whether the session is idle, and has no undo that a new message would make final."""
 
     @abstractmethod
     async def write_line(self, session: str, notice: Notice) -> None:
@@ -158,6 +159,17 @@ class Adapter(ABC):
         except HostError:
             return False
         return True
+
+    async def can_write_line(self, session: str) -> bool:
+        """Whether a line can be added to the session now without disturbing it.
+
+        A line that arrives during a turn costs a model request, whose reply hides the turn's own.
+        Work that the loop is waiting for may begin a turn at any moment.
+        """
+        state = self.port.state(session)
+        if state and state.phase is Phase.WAITING:
+            return False
+        return await self._is_at_rest(session)
 
     async def show(self, session: str, notice: Notice) -> None:
         await self.wire.call("toast", toast_of(masked(notice)) | self._toast_for(session))

@@ -253,8 +253,7 @@ class OpenCode1(Adapter):
         said = "\n".join(part["text"] for part in answer["parts"] if part["type"] == "text")
         return said, usage_or_estimate(answer["info"], answer["parts"], len(question))
 
-    async def can_write_line(self, session: str) -> bool:
-        # After /undo, any new message makes it final.
+    async def _is_at_rest(self, session: str) -> bool:
         return not ("revert" in await self.session(session) or await self.is_busy(session))
 
     async def write_line(self, session: str, notice: Notice, identity: Json | None = None) -> None:

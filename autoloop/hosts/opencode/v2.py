@@ -1,7 +1,7 @@
 """OpenCode 2.x, reached through the plugin's context.
 
 The loop goes on from inside the idle hook. The session then stays in one execution, so Esc works
-during the debounce and `opencode run` last_steps as long as the loop.
+during the debounce and `opencode run` lasts as long as the loop.
 """
 
 from __future__ import annotations
@@ -247,9 +247,9 @@ class OpenCode2(Adapter):
     def _toast_for(self, session: str) -> Json:
         return {"sessionID": session}
 
-    async def can_write_line(self, session: str) -> bool:
+    async def _is_at_rest(self, session: str) -> bool:
         if session in self._parked or (await self.session(session)).get("revert"):
-            return False  # after /undo, new input would make it final
+            return False
         return not await self._is_running(session)
 
     async def write_line(self, session: str, notice: Notice) -> None:

@@ -310,9 +310,10 @@ def waiting(kind: str, detail: str, until: str) -> Notice:
     """`until` is a time as the person's clock shows it."""
     subject = one_line(detail, 200).removesuffix(".")
     text = f"{WAITS[kind].format(until)}: {subject}. To stop: " + PAUSE
-    if kind in VERIFYING:
+    # No line can be written while the end of background work may begin a turn.
+    if kind in (*VERIFYING, "background"):
         return Notice(text, kind=kind)
-    level = Level.INFO if kind in ("background", "idle") else Level.WARNING
+    level = Level.INFO if kind == "idle" else Level.WARNING
     return Notice(text, level, lasting=True, kind=kind)
 
 
