@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from autoloop.cli.main import main
 from autoloop.modes.plan import plan_edits, reading
-from autoloop.modes.plan.reading import markdown
+from autoloop.modes.plan.reading import boxes, markdown
 from tests.controller.test_plans import BLOCKED, begin, do, read, subjects
 from tests.support import DONE
 
@@ -27,7 +27,7 @@ RIVAL = "## Step 1: Buy\nA disk.\n## Step 2: Fit\nIt.\n## Step 3: Sell\nIt.\n"
 
 def every_box(text):
     lines = markdown.scan(text)
-    return markdown._of_boxes(text, lines, markdown._box_blocks(lines, set()))
+    return markdown._of_boxes(text, lines, boxes.box_blocks(lines, set()))
 
 
 def pause_under_the_old_reading(chat, plan):

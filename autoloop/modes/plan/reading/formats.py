@@ -14,6 +14,7 @@ from autoloop.core.errors import StateFileError
 from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import names, one_line
 from autoloop.modes.plan.reading.plan import Plan, Task
+from autoloop.modes.plan.reading.surroundings import prose_of
 from autoloop.modes.plan.reading.written import (
     WrittenPlan,
     WrittenTask,
@@ -179,7 +180,7 @@ def _with_frontmatter(text: str, frontmatter: str) -> WrittenPlan:
     if not written.entries:
         return markdown.read(text)
     written.kind = "frontmatter"
-    written.prose = markdown.prose_of(text, written.entries)
+    written.prose = prose_of(text, written.entries)
     return written
 
 

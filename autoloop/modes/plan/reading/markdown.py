@@ -1,59 +1,50 @@
-"""Finds the tasks in markdown, which are either boxes or the items of a run in its outline.
+"""Chooses the tasks in markdown, which are either boxes or the items of a run in its outline.
 
 `Task N` sections come first, and then boxes with a T number. Otherwise the boxes are the tasks,
 unless they only say how to verify the work that the outline describes. Among phases with boxes or
 task sections, one that has none is work too. Whatever the reading, it is then held against the
 numbered sections that it left out, and against the marks that say "done".
-A *block* is the lines of one task.
 """
 
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
 from autoloop.core.lazy import lazy_regex
-from autoloop.core.text import names, one_line, trim_blank_lines, unix_lines
+from autoloop.core.text import names, one_line
 from autoloop.modes.plan.reading import outline, remarks, words
-from autoloop.modes.plan.reading.dependencies import id_family, note_dependencies, number_by_section
+from autoloop.modes.plan.reading.boxes import (
+    Block,
+    box_blocks,
+    box_tasks,
+    kind_of_checklist,
+    leading_id,
+    numbered_lines,
+    set_stages,
+)
 from autoloop.modes.plan.reading.markdown_lines import (
     MarkdownLine,
-    end_of_item,
     end_of_section,
     scan,
 )
 from autoloop.modes.plan.reading.outline import Form, Outline, Run, RunItem, is_beside_the_work
 from autoloop.modes.plan.reading.sections import is_status_done, section_tasks, status_in
-from autoloop.modes.plan.reading.written import TextEdit, WrittenPlan, WrittenTask, edited, plain
+from autoloop.modes.plan.reading.surroundings import with_surroundings
+from autoloop.modes.plan.reading.written import WrittenPlan, WrittenTask
 
-Block = list[MarkdownLine]
-
-# The id at the start of a task, perhaps in bold: "Task 3", T012, US-003, 2.1 or "3.".
-_LEADING_ID = lazy_regex(
-    r"[*_`\[]{0,3}(?:(?i:task|step)\s+(\d+(?:\.\d+)*[a-zA-Z]?)"
-    r"|(T\d+(?:\.\d+)*[a-zA-Z]?|[A-Z]{1,8}-[A-Z]?\d+(?:\.\d+)*[a-zA-Z]?"
-    r"|\d+(?:\.\d+)+[a-zA-Z]?|\d+(?=[.):])))"
-    r"[.):]?[*_`\]]{0,3}:?(?:\s+(?:[-–—]\s+)?|$)"
-)
-_PHASE = lazy_regex(r"\W*phase\b", re.I)
-# The heading of one of spec-kit's phases that all later ones wait for.
-_BLOCKING = lazy_regex(
-    r"\W*phase\s+[\w.]+\W+(?:setup|foundation)|.*(?:\(blocking|blocks all|blocking prereq)", re.I
-)
 _ELEMENT = lazy_regex(r"<(task|step|phase)[\s>]")
 _WORDS_FOR_WORK = (words.TASK, words.STAGE, words.WORK)
 _LONG_TEXT = 40
-_PHASE_LENGTH = 1000
 
 
 def read(text: str) -> WrittenPlan:
     lines = scan(text)
     items = outline.items_of(lines)
     runs = outline.runs_of(lines, items)
-    numbered = _numbered_lines(lines)
+    numbered = numbered_lines(lines)
     sections = _task_sections(items, with_stories=not numbered)
     if sections:
         sections = _with_bare_phases(sections, items, runs)
@@ -61,9 +52,9 @@ def read(text: str) -> WrittenPlan:
         if not any(line.box for item in sections for line in item.block):
             _follow_status_of_the_whole(lines, written)
     elif numbered:
-        written = _of_boxes(text, lines, _box_blocks(lines, numbered))
+        written = _of_boxes(text, lines, box_blocks(lines, numbered))
         written.kind = "spec-kit"
-        _set_stages(written.entries)
+        set_stages(written.entries)
     else:
         written = _by_outline(text, lines, outline.weigh(lines, items, runs))
     if written.entries:
@@ -82,7 +73,7 @@ def read(text: str) -> WrittenPlan:
 
 def _by_outline(text: str, lines: list[MarkdownLine], found: Outline | None) -> WrittenPlan:
     """Decides between a plan's boxes and the heaviest run in its outline."""
-    boxes = _box_blocks(lines, set())
+    boxes = box_blocks(lines, set())
     proper = [block for block in boxes if not outline.is_criterion(block[0])]
     if not found or (found.is_slight and boxes):
         return _of_checklist(text, lines, proper, boxes)
@@ -124,9 +115,9 @@ def _of_boxes_in(
     run = found.run
     within = [block for own in inside.values() for block in own]
     is_checklist = 2 * sum(map(len, within + outside)) > run.plan_size
-    if any(_own_id(block[0].words) for block in within):  # any box with an id is one of the same
-        within += (block for block in outside if _own_id(block[0].words))
-        outside = [block for block in outside if not _own_id(block[0].words)]
+    if any(leading_id(block[0].words) for block in within):  # any box with an id is one of the same
+        within += (block for block in outside if leading_id(block[0].words))
+        outside = [block for block in outside if not leading_id(block[0].words)]
     if run.is_named_as_work:
         outside = [block for block in outside if not _names_a_phase(block[0])]
         outside = [
@@ -192,7 +183,7 @@ def _work_within(run: Run, boxes: list[Block]) -> dict[int, list[Block]]:
             continue
         own = [line.name for line in box.context if line.number > item.head.number]
         is_check = own and words.CHECKS.search(own[-1]) and len(own[-1].split()) <= 3
-        if not is_check or _own_id(box.words) or re.match(r"\W*\d", own[-1]):
+        if not is_check or leading_id(box.words) or re.match(r"\W*\d", own[-1]):
             by_item.setdefault(item.head.number, (item, []))[1].append(block)
     if all(_close_a_description(item, blocks) for item, blocks in by_item.values()):
         return {}
@@ -204,7 +195,7 @@ def _close_a_description(item: RunItem, blocks: list[Block]) -> bool:
     label = blocks[0][0].context[-1] if blocks[0][0].context else item.head
     if label.number <= item.head.number or blocks[-1][0].context[-1:] != (label,):
         return False
-    if _own_id(blocks[0][0].words):
+    if leading_id(blocks[0][0].words):
         return False
     if any(kind.search(label.words) for kind in _WORDS_FOR_WORK):
         return False
@@ -242,7 +233,7 @@ def _are_the_tasks(boxes: list[Block], run: Run) -> bool:
     listed = [
         block
         for block in boxes
-        if _own_id(block[0].words) or _names_a_phase(block[0]) or _is_under_tasks(block[0])
+        if leading_id(block[0].words) or _names_a_phase(block[0]) or _is_under_tasks(block[0])
     ]
     is_lighter = run.size < 3 * size or (run.first.form is Form.LIST and not run.is_called_work)
     return bool(boxes) and (is_lighter or len(listed) >= len(run.items))
@@ -290,13 +281,12 @@ def _of_boxes(
     text: str, lines: list[MarkdownLine], blocks: list[Block], phases: Sequence[WrittenTask] = ()
 ) -> WrittenPlan:
     """`phases` are tasks beside the boxes. They go by their position, as boxes with no id do."""
-    entries = [_box_task(text, block) for block in blocks]
-    _drop_chance_ids(entries, blocks)
+    entries = box_tasks(text, blocks)
     for phase in phases:
         phase.own_id = ""
     tasks = sorted([*entries, *phases], key=lambda entry: entry.line)
-    written = _plan(text, lines, tasks)
-    written.kind = _kind_of_checklist(entries)
+    written = with_surroundings(text, lines, tasks)
+    written.kind = kind_of_checklist(entries)
     return written
 
 
@@ -428,149 +418,10 @@ def _of_sections(
     text: str, lines: list[MarkdownLine], items: list[RunItem], kind: str, echoes: list[RunItem]
 ) -> WrittenPlan:
     entries = section_tasks(text, items, echoes)
-    written = _plan(text, lines, entries)
+    written = with_surroundings(text, lines, entries)
     written.remarks += remarks.on_siblings(lines, items)
     written.kind = kind
     return written
-
-
-def _plan(text: str, lines: list[MarkdownLine], entries: list[WrittenTask]) -> WrittenPlan:
-    """Puts the tasks together with what stands around them."""
-    blocks = [
-        lines[entry.line - 1 : bisect_right(lines, entry.end, key=lambda line: line.start)]
-        for entry in entries
-    ]
-    for entry, block in zip(entries, blocks, strict=True):
-        entry.phase = _phase_of(block[0].headings)[:_PHASE_LENGTH]
-        inner_ids = (_own_id(line.words) for line in block[1:] if line.box or line.level)
-        entry.parts = [own_id for own_id in inner_ids if own_id]
-    inside = {line.number for block in blocks for line in block}
-    outside = [line for line in lines if line.number not in inside and not line.is_quoted]
-    note_dependencies(entries, blocks, outside)
-    number_by_section(entries, blocks)
-    return WrittenPlan(
-        kind="",
-        title=next((line.words for line in outside if line.level == 1), ""),
-        prose=prose_of(text, entries),
-        entries=entries,
-        remarks=remarks.on_boxes(outside) + remarks.on_tables(outside),
-    )
-
-
-def prose_of(text: str, entries: list[WrittenTask]) -> str:
-    """Returns the text without its tasks."""
-    prose = unix_lines(edited(text, (TextEdit(entry.start, entry.end, "") for entry in entries)))
-    return trim_blank_lines(re.sub(r"\n{3,}", "\n\n", prose.removeprefix("\ufeff")))
-
-
-def _own_id(words: str) -> str:
-    found = _LEADING_ID.match(words)
-    return (found[1] or found[2]) if found else ""
-
-
-def _numbered_lines(lines: list[MarkdownLine]) -> set[int]:
-    """Returns the lines of the boxes with a T number. A lone "T1000" is only a word."""
-    ids = {line.number: _own_id(line.words) for line in lines if line.box}
-    found = {number: own for number, own in ids.items() if re.match(r"T\d", own)}
-    if len(found) > 1 or any(own.startswith("T0") for own in found.values()):
-        return set(found)
-    return set()
-
-
-def _phase_of(headings: tuple[MarkdownLine, ...]) -> str:
-    """Returns the outermost heading that says "Phase", or else the innermost below the title."""
-    named = [heading for heading in headings if _PHASE.match(heading.name)]
-    for heading in named:
-        if heading.level > 1:
-            return heading.words
-    if named:
-        return named[0].words
-    if headings and headings[-1].level > 1:
-        return headings[-1].words
-    return ""
-
-
-def _box_blocks(lines: list[MarkdownLine], numbered: set[int]) -> list[Block]:
-    blocks: list[Block] = []
-    at = 0
-    last = 0
-    while at < len(lines):
-        line = lines[at]
-        end = at + 1
-        if line.box and line.words:
-            # A box that a person adds right below a numbered one is a task too.
-            is_added = bool(blocks) and last == at and line.indent == blocks[-1][0].indent
-            if not numbered or line.number in numbered or is_added:
-                end = end_of_item(lines, at)
-                last = end
-                blocks.append(lines[at:end])
-        at = end
-    return blocks
-
-
-def _box_task(text: str, block: Block) -> WrittenTask:
-    head = block[0]
-    box = block[0].box
-    assert box
-    found = _LEADING_ID.match(head.words)
-    title = head.words[found.end() :] if found else head.words
-    # Bold goes if the id took one of its ends, or if it spans the whole title.
-    if title.count("**") % 2 or (title.startswith("**") and title.find("**", 2) == len(title) - 2):
-        title = title.replace("**", "")
-    parts = [line.box for line in block[1:] if line.box and not line.box.is_optional]
-    return WrittenTask(
-        own_id=_own_id(head.words),
-        title=title or head.words,
-        text=unix_lines(text[head.start : block[-1].end]),
-        done=box.done,
-        line=head.number,
-        start=head.start,
-        end=block[-1].end,
-        tick=[edit for each in (box, *parts) for edit in each.set(True)],
-        untick=[edit for each in (box, *parts) for edit in each.set(False)],
-        reopen=box.set(False),
-        words=frozenset(plain(line.words) for line in block),
-        has_open_parts=not all(part.done for part in parts),
-    )
-
-
-def _drop_chance_ids(entries: list[WrittenTask], blocks: list[Block]) -> None:
-    """Takes back what only looks like an id, as in "UTF-8 names", in a list without ids."""
-    families: dict[str, set[str]] = {}
-    for entry in entries:
-        families.setdefault(id_family(entry.own_id), set()).add(entry.own_id)
-    if 2 * sum(bool(entry.own_id) for entry in entries) > len(entries):
-        return
-    for entry, block in zip(entries, blocks, strict=True):
-        is_alone = len(families[id_family(entry.own_id)]) < 2
-        if entry.own_id and is_alone and not re.match(r"T0|\w+-0", entry.own_id):
-            entry.own_id = ""
-            entry.title = block[0].words
-
-
-def _kind_of_checklist(entries: list[WrittenTask]) -> str:
-    ids = [entry.own_id for entry in entries]
-    if ids and all(own[:1].isdigit() for own in ids):
-        if any("_Requirements:" in entry.text for entry in entries) and "." not in ids[0]:
-            return "Kiro"
-        if all("." in entry.own_id and re.match(r"\d+\. ", entry.phase) for entry in entries):
-            return "OpenSpec"
-    return "checklist"
-
-
-def _set_stages(entries: list[WrittenTask]) -> None:
-    """Notes for each task how many blocking phases come before it, and if its own is one."""
-    stage = 0
-    phase = ""
-    blocks = False
-    for entry in entries:
-        if entry.phase != phase:
-            if blocks:
-                stage += 1
-            phase = entry.phase
-            blocks = bool(_BLOCKING.match(entry.phase))
-        entry.stage = stage
-        entry.blocks = blocks
 
 
 def _remarks_on_checks(tasks: list[Block]) -> list[str]:
