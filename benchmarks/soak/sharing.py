@@ -31,7 +31,9 @@ def soak(seeds: range) -> bool:
                     morning.audit(run)
                 except AssertionError as fault:
                     is_well = False
-                    print(f"Seed {seed}: {str(fault).strip().splitlines()[-1]}", flush=True)
+                    # A kill falls after a number of steps, which threads can change. So a seed
+                    # may not play the same way again, and all that happened is printed now.
+                    print(*run.witness.story, fault, sep="\n", flush=True)
             counts += run.counts
     print(", ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
     for kind in _HAVE_TO_HAPPEN:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
 from functools import cached_property
-from posixpath import basename, commonprefix, dirname
+from posixpath import basename, dirname
 
 from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import unix_lines
@@ -141,7 +141,12 @@ def _is_for_tests(path: str) -> bool:
 
 def _shared_length(path: str, other: str) -> int:
     """Returns how many characters two paths have in common at their start."""
-    return len(commonprefix([path, other]))
+    length = 0
+    for own, others in zip(path, other, strict=False):
+        if own != others:
+            break
+        length += 1
+    return length
 
 
 @dataclass(frozen=True)
