@@ -15,7 +15,9 @@ _LONGEST_TITLE = 1000
 _WIDTH = 72
 # A heading, a bold line or a label, which may have the message itself after its colon.
 _HEADING = lazy_regex(
-    r" {0,3}(?:#+ +)?[*_]*(?:\w+ )?commit message[*_]*(?::[*_]*\s*(?P<message>.*)|\s*)", re.I
+    r" {0,3}(?:#+ +|[-*+] +(?=.*:[*_]*\s+\S))?[*_]*(?:\w+ )?commit message[*_]*"
+    r"(?::[*_]*\s*(?P<message>.*)|\s*)",
+    re.I,
 )
 _FENCE = lazy_regex(r" {0,3}(`{3,}|~{3,})")
 # Another heading, a rule, a bold line or the promise.

@@ -66,11 +66,17 @@ _NEXT = lazy_regex(
     r"(?:\w+ )?next steps?(?: .*)?|next(?: (?:tasks?|up|actions?))?"
     r"|(?:remaining|todo|to do)(?: (?:tasks?|steps?|items?|work))?"
 )
-_LEFT_OUT = lazy_regex("left out")
+_LEFT_OUT = lazy_regex(r"(?:(?:what (?:i|was)|parts?|steps?|items?|work|\w+ly) )?left out")
 _HANDOFF = lazy_regex(r"(?:notes? )?for (?:the )?later tasks")
 _ASSUMPTIONS = lazy_regex(r"(?:\w+ )?assumptions?(?: (?:i )?made)?(?: (?:in )?this \w+)?")
 # Its section is read by `commit_message`, and is no part of what the agent says to the person.
 _COMMIT_MESSAGE = lazy_regex(r"(?:\w+ )?commit message")
+# A name, what sets it apart, and what it names, as in "**Left out:** the cache". A bullet or a sign
+# may come first. A name in quotes or backticks is only spoken of.
+_NAMED = lazy_regex(
+    r"""(?:- \[[ xX]\])?[^\w`"'“‘]{0,10}_{0,2}(?P<name>[A-Za-z][A-Za-z ]{1,40}?"""
+    r"(?: \([^()]{1,40}\))?)(?P<mark>[*_]*:[*_]*|[*_]* [—–-]|\.?(?:\*\*|__)) +(?P<content>\S.*)"
+)
 # A sentence that says that no test shows the work, and goes on to say why. The first form is the
 # one that the agent is asked for.
 _NO_TEST = lazy_regex(
@@ -83,7 +89,7 @@ _NO_TEST = lazy_regex(
 # A sentence that states an assumption: "I assumed", "Assuming" or "My assumption is".
 _ASSUMES = lazy_regex(
     r"\b(?:I|we)(?:['’]\w+| am| are| have| will| also)* assum(?:e|ed|ing)\b"
-    r"|^[-*_ ]*assum(?:ing|ed|ptions?[*_ ]*:(?![*_ ]*(?:none|n/a|$)))"
+    r"|^[-*_ ]*assum(?:ing|ed)"
     r"|\b(?:my|the) assumption (?:is|that)",
     re.I,
 )
@@ -100,14 +106,25 @@ _ADVICE = lazy_regex(
     rf"|\({_ADVICE_LABEL}\)[*_.]*$",
     re.I,
 )
+# A word that takes back a "none" before it.
+_BUT = r"\b(?:but|except|apart|other than|besides|however|(?:al)?though|not|still|fail\w*)\b"
 # An item or a line that says that a list is empty, such as "None" or "No further steps".
 _NOTHING = lazy_regex(
     r"[(*_]*(?:none|nothing|n/a"
     r"|no (?:further|more|remaining|next) (?:step|task|work|action|item)s?)"
     r"(?: (?:left|remaining|else|yet|needed|required|so far|to do))*[\W_]*"
     # "None, all tests pass" says that nothing is left. "None, but the login fails" does not.
-    r"(?:(?<!\w)(?<!\w )(?!.*\b(?:but|except|apart|other than|not|still|fail\w*)\b)"
+    rf"(?:(?<!\w)(?<!\w )(?!.*{_BUT})"
     r".*\b(?:complete|done|finish|pass|ready|implement)\w*.*)?",
+    re.I,
+)
+# Prose that opens by saying the same, as in "Nothing was left out. I also renamed it."
+_NOTHING_IN_PROSE = lazy_regex(
+    rf"(?!.*{_BUT})[(*_]*(?:(?:none|nothing|n/a|0|no(?: (?:part|step|item|assumption)s?)?)"
+    r"(?: (?:is|was|were|has|been|left|out|skipped|omitted|made|remain\w*|outstanding|further|more"
+    r"|else|needed|required|at|all|to|do|report|of|from|for|in|on|me|my|the|this|task|side|note))*"
+    r"|(?:all|both|every\w*)(?: \w+){0,6} (?:done|completed?|finished|implemented|covered))"
+    r"[*_)]*(?:$|[.!,;](?: |$)| ?[—–]| - | \(| [^\w`]*$)",
     re.I,
 )
 # In a reply as it was written: a line of a list or an empty one, and one that only says "Blocked".
@@ -153,6 +170,14 @@ class ParsedReply:
     summary: str = field(default="", compare=False)
     # What it says for itself, with a DONE promise.
     plea: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class _OneLineSection:
+    # The pattern of its title, and that title as the agent wrote it.
+    section: re.Pattern[str]
+    name: str
+    content: str
 
 
 def read_reply(text: str, words: str = "") -> ParsedReply:
@@ -302,7 +327,11 @@ def _lines_outside_lists(reply: str) -> Iterator[str]:
 
 
 class _Lists:
-    """The items under the Completed and Next Steps headings, however an agent spells them."""
+    """The items of a reply's sections, however an agent spells them.
+
+    A section is a heading with its items, or one line with its name and its content. Such a line
+    opens no list, so what follows it is read as if it were prose.
+    """
 
     def __init__(self, lines: list[str], *, is_claim: bool) -> None:
         self._is_claim = is_claim
@@ -328,10 +357,13 @@ class _Lists:
         level = 0
         has_items = False
         takes_bullets = False
-        for line in _join_wrapped(lines):
+        for line in _split_at_names(_join_wrapped(lines)):
             depth = _heading_depth(line)
             item = _ITEM.fullmatch(line)
             heading = _section_of(line)
+            if depth <= level and depth != _NO_HEADING:
+                section = None
+            one_liner = _one_line_section(line)
             if heading:
                 section = heading
                 level = depth
@@ -339,8 +371,9 @@ class _Lists:
                 takes_bullets = True
                 if section is _NEXT:
                     self.next_steps = []
-            elif depth <= level and depth != _NO_HEADING:
-                section = None
+            elif one_liner and self._stands_alone(one_liner, item, section):
+                self._add_one_liner(one_liner, line)
+                takes_bullets = takes_bullets and bool(item)
             elif section is _COMMIT_MESSAGE:
                 continue
             elif section and item and (takes_bullets or _has_box(item)):
@@ -349,25 +382,55 @@ class _Lists:
                 self._add(item, section)
             elif section and _NOTHING.fullmatch(line[:MAX_ITEM_LENGTH]):
                 takes_bullets = False
-            elif section is _ASSUMPTIONS and not (
-                has_items or _TAG.search(line) or line[-1] == ":"
-            ):
+            elif section in self._plain and takes_bullets and not has_items and _is_content(line):
                 has_items = True
-                self.assumptions.append(one_line(_unmask(line), MAX_ITEM_LENGTH))
+                text = _item_text(line.lstrip("# "))
+                takes_bullets = not _says_nothing(text)
+                if section and takes_bullets:
+                    self._plain[section].append(text)
             else:
                 if has_items:
                     takes_bullets = False
                 if depth == _NO_HEADING:
                     self.other_lines.append(line)
 
+    def _stands_alone(
+        self, named: _OneLineSection, item: re.Match[str] | None, section: re.Pattern[str] | None
+    ) -> bool:
+        """Whether a line is a section of its own, and no part of the `section` that it is in."""
+        if named.section is _LEFT_OUT:
+            return True
+        if section is _COMMIT_MESSAGE:
+            return named.section in self._plain
+        if item and _has_box(item):  # as in "- [x] TODO: add tax"
+            return not section and named.section is _COMPLETED
+        return not (item and section in self._plain)
+
+    def _add_one_liner(self, named: _OneLineSection, line: str) -> None:
+        text = _item_text(named.content)
+        items = [] if _says_nothing(text) else [text]
+        if named.section in self._plain:
+            self._plain[named.section] += items
+        elif named.section is _COMPLETED:
+            self.completed += items
+            self.other_lines.append(line)  # "Done: …" is often all that the agent says of its work
+        elif named.section is _NEXT:
+            # "Possible next steps" and "Next steps for you" are advice too.
+            is_advice = _ADVICE.search(text) or len(named.name.split()) > 2
+            if items and self._is_claim and is_advice:
+                self.other_lines.append(line)
+            else:
+                self.next_steps = [*(self.next_steps or ()), *items]
+
     def _add(self, item: re.Match[str], section: re.Pattern[str]) -> None:
         """Puts an item in its list. Its box counts before the heading that it is under."""
         box, tick, empty_box, words = item.groups()
-        text = one_line(_unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
+        text = _item_text(words)
         if not re.search(r"\w", text) or _NOTHING.fullmatch(text):
             return
         if section in self._plain:
-            self._plain[section].append(text)
+            if not (section is _LEFT_OUT and _says_nothing(text)):
+                self._plain[section].append(text)
             return
         is_unchecked = bool(empty_box) or box in ("", " ")
         if not is_unchecked and (section is _COMPLETED or box or tick):
@@ -382,6 +445,22 @@ class _Lists:
         if self.next_steps is None:
             self.next_steps = []
         self.next_steps.append(text)
+
+
+def _item_text(words: str) -> str:
+    return one_line(_unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
+
+
+def _says_nothing(text: str) -> bool:
+    """Whether the content of a section only says that it has none."""
+    return bool(
+        not re.search(r"[^\W_]", text) or _NOTHING.fullmatch(text) or _NOTHING_IN_PROSE.match(text)
+    )
+
+
+def _is_content(line: str) -> bool:
+    """Whether a line of prose is what its section says, and no promise or lead-in to a list."""
+    return not (_TAG.search(line) or line.rstrip("*_").endswith(":"))
 
 
 def _heading_depth(line: str) -> int:
@@ -411,11 +490,44 @@ def _section_of(line: str) -> re.Pattern[str] | None:
         return None
     if line.startswith("- ") and not line.rstrip("*_").endswith(":"):
         return None
-    if line.partition(":")[2].strip("*_ "):  # "Next steps: none" is a whole statement
+    if line.partition(":")[2].strip("*_ "):  # "Next steps: none" is a whole section
         return None
-    title = " ".join(re.findall(r"[a-z]+", re.sub(r"\(.*\)", "", line).lower()))
+    return _section_called(line)
+
+
+def _section_called(name: str) -> re.Pattern[str] | None:
+    title = " ".join(re.findall(r"[a-z]+", re.sub(r"\(.*\)", "", name).lower()))
     sections = (_COMPLETED, _NEXT, _LEFT_OUT, _ASSUMPTIONS, _HANDOFF, _COMMIT_MESSAGE)
     return next((section for section in sections if section.fullmatch(title)), None)
+
+
+def _one_line_section(line: str) -> _OneLineSection | None:
+    """Returns the section whose name and content are both in this line, if there is one."""
+    found = _NAMED.fullmatch(line)
+    section = _section_called(found["name"]) if found else None
+    if not (found and section):
+        return None
+    # These are everyday words too, as in "Done — it works" and "- next: returns a token".
+    is_label = ":" in found["mark"] and not re.fullmatch("[a-z]+", found["name"])
+    if section in (_COMPLETED, _NEXT) and not is_label:
+        return None
+    return _OneLineSection(section, found["name"], found["content"])
+
+
+def _split_at_names(lines: list[str]) -> Iterator[str]:
+    """Yields the lines, and begins a new one at each sentence that opens with a section's name.
+
+    An item is parted only from what was left out, since it may have to match a person's step.
+    """
+    for line in lines:
+        start = 0
+        is_item = line.startswith("- ")
+        for gap in re.finditer(r"(?<=[.!?;]) (?=[*_]*[A-Z])", line):
+            named = _one_line_section(line[gap.end() : gap.end() + MAX_ITEM_LENGTH])
+            if named and (named.section is _LEFT_OUT or not is_item):
+                yield line[start : gap.start()]
+                start = gap.end()
+        yield line[start:]
 
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autoloop.core.commit_message import in_reply
 from autoloop.core.reply import Promise, read_reply
 from autoloop.core.turn import Turn, TurnMark
 from tests.support import DONE
@@ -352,3 +353,100 @@ def test_the_summary_is_what_the_agent_says_outside_its_lists_and_its_commit_mes
     assert reply.summary == "Tax is added:\n- for goods\n- for `a < b`"
     assert reply.promise is Promise.DONE
     assert reply.unchecked == ()
+
+
+ONE_LINE_FORMS = [
+    "{}: {}",
+    "**{}:** {}",
+    "**{}**: {}",
+    "__{}:__ {}",
+    "- {}: {}",
+    "1. **{}:** {}",
+    "### {}: {}",
+    "⚠️ **{}:** {}",
+    "It works. {}: {}",
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "section"),
+    [
+        ("Left out", "left_out"),
+        ("Completed", "completed"),
+        ("Next steps", "next_steps"),
+        ("Assumptions", "assumptions"),
+        ("For later tasks", "handoff"),
+    ],
+)
+def test_a_name_and_its_content_on_one_line_are_that_section(name, section):
+    for form in ONE_LINE_FORMS:
+        reply = read_reply(f"Fixed.\n\n{form.format(name, '`a < b`, too hard.')}\n\n{DONE}")
+        assert getattr(reply, section) == ("`a < b`, too hard.",), form
+        assert reply.unchecked == (), form
+
+
+@pytest.mark.parametrize("form", ["{}: {}", "**{}:** {}", "- **{}:** {}"])
+def test_a_commit_message_on_one_line_is_no_part_of_the_summary(form):
+    text = f"Fixed.\n\n{form.format('Commit message', 'Add tax')}\n\nIt is fast.\n\n{DONE}"
+    assert in_reply(text) == "Add tax"
+    assert read_reply(text).summary == "Fixed.\nIt is fast."
+
+
+@pytest.mark.parametrize(
+    ("text", "left_out"),
+    [
+        ("**Left out** — the cache", "the cache"),
+        ("**Left out** the cache", "the cache"),
+        ("What I left out (too hard): the cache", "the cache"),
+        ("## Left Out\nThe cache.\n\nThe rest works.", "The cache."),
+        ("## Left Out\n- TODO: the cache", "TODO: the cache"),
+        ("## Completed\n- [x] Tax\n- Left out: the cache", "the cache"),
+        ("## Completed\n- [x] Tax. Left out: the cache", "the cache"),
+        ("## Commit Message\nAdd tax\n\n**Left out:** the cache", "the cache"),
+        ("Left out: nothing, except the cache", "nothing, except the cache"),
+        ("Left out: none of the docs were written", "none of the docs were written"),
+        ("Left out: all of the docs", "all of the docs"),
+        ("Left out: no cache, as it is hard", "no cache, as it is hard"),
+    ],
+)
+def test_what_is_left_out_is_seen_however_it_is_laid_out(text, left_out):
+    assert read_reply(f"{text}\n\n{DONE}").left_out == (left_out,)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "**Left out:** none",
+        "Left out: —",
+        "- Left out: _N/A_",
+        "Left out: nothing — both parts are in.",
+        "Left out: None. I also renamed the helper.",
+        "Left out: none. Assumptions: none. Next steps: none.",
+        "## Left Out\nNothing was left out; all parts are done.",
+        "## Left Out\n- Nothing from the task.",
+        "## Left Out\nEvery part of the task is implemented.",
+        "## Left Out\nNone.\n\nThe cache works.\n- It is fast.",
+        "**Next steps:** none, you can merge it.",
+        "Next steps: (optional) add type hints",
+        "Possible next steps: add type hints",
+        "Next steps for you: set the key",
+        "Done: the cache.\n\nTo try it:\n- [ ] Open the page",
+        "- `next`: returns a token\n- todo: lists the entries",
+        "## Completed\n- [x] TODO: add tax",
+        "```\nLeft out: the cache\n```\n> Left out: the cache",
+    ],
+)
+def test_a_finished_reply_leaves_nothing_open(text):
+    reply = read_reply(f"{text}\n\n{DONE}")
+    assert reply.left_out == ()
+    assert reply.unchecked == ()
+    assert not reply.next_steps
+
+
+def test_a_one_line_section_does_not_end_the_list_that_it_is_in():
+    reply = read_reply("## Next Steps\n- a\n- Left out: z\n- TODO: b\n- [ ] c")
+    assert reply.next_steps == ("a", "b", "c")
+
+
+def test_a_summary_that_opens_with_done_is_kept():
+    assert read_reply(f"Done: the old test was wrong.\n\n{DONE}").plea.endswith("test was wrong.")
