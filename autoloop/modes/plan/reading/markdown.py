@@ -2,8 +2,9 @@
 
 `Task N` sections come first, and then boxes with a T number. Otherwise the boxes are the tasks,
 unless they only say how to verify the work that the outline describes. Among phases with boxes or
-task sections, one that has none is work too. Whatever the reading, it is then held against the
-numbered sections that it left out, and against the marks that say "done".
+task sections, one that has none is work too. Whatever the reading, it then loses what the plan
+sets aside, and is held against the numbered sections that it left out, and against the marks that
+say "done".
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from itertools import pairwise
 
 from autoloop.core.lazy import lazy_regex
 from autoloop.core.text import names, one_line
-from autoloop.modes.plan.reading import outline, remarks, words
+from autoloop.modes.plan.reading import outline, remarks, set_aside, words
 from autoloop.modes.plan.reading.boxes import (
     Block,
     box_blocks,
@@ -59,6 +60,8 @@ def read(text: str) -> WrittenPlan:
         written = _by_outline(text, lines, outline.weigh(lines, items, runs))
     if written.entries:
         written.remarks += remarks.on_sections_left_out(lines, runs, written.entries)
+    set_aside.apply(text, lines, written)
+    if written.entries:
         written.doubt = written.doubt or _doubt_on_other_sections(runs, written.entries)
         remarks.note_marks_of_done(written, lines, items)
         written.remarks += written.remarks_on_doubtful_tasks
@@ -131,6 +134,7 @@ def _of_boxes_in(
     bare = (item for item in run.items if item.head.number not in inside)
     phases = [item for item in bare if _is_work_for_now(item)]
     written = _of_boxes(text, lines, within + outside, section_tasks(text, phases, found.echoed))
+    written.remarks += remarks.on_siblings(lines, run.items, are_phases=True)
     doubtful = outside + [block for block in within if _is_labelled_as_check(block[0])]
     if doubtful:
         written.remarks_on_doubtful_tasks.append(f"Also read as tasks: {_under(doubtful)}.")
@@ -332,6 +336,9 @@ def _doubt_on_what_it_is(lines: list[MarkdownLine], run: Run) -> str:
     is_aside = lead and is_beside_the_work(lead) and not words.WORK.search(lead.name)
     if lead and is_aside and run.is_named_as_work:
         return f'{run} stand under "{one_line(lead.name, 40)}", and so may be no work to do.'
+    is_bug_report = any(words.SYMPTOM.search(line.name) for line in lines if line.level)
+    if is_bug_report and not (run.is_under_work or run.is_named_as_work):
+        return f"this is a bug report, and {run} may only show the bug."
     if run.is_called_work or run.first.form in (Form.HEADING, Form.ROW):
         return ""
     headings = [line for line in lines if line.level]
@@ -419,7 +426,7 @@ def _of_sections(
 ) -> WrittenPlan:
     entries = section_tasks(text, items, echoes)
     written = with_surroundings(text, lines, entries)
-    written.remarks += remarks.on_siblings(lines, items)
+    written.remarks += remarks.on_siblings(lines, items, are_phases=False)
     written.kind = kind
     return written
 

@@ -41,6 +41,8 @@ _DIVIDER = lazy_regex(r"(?=.*\|)(?=.*-)[|:\s-]+")
 _ID_CELL = lazy_regex(r"[*`#]*((?:\w{1,12}[ -])?\w{0,4}\d[\w.-]{0,8}|[A-Z])[*`]*")
 # So many kinds of numbered line may stand within a bold line's block. It keeps reading linear.
 _MOST_INNER_LABELS = 3
+# A run that the plan sets aside is chosen only if there is no other, so that a refusal can name it.
+_LEAST_WEIGHT = 0.01
 _ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
 
 
@@ -134,6 +136,8 @@ class Run:
     def weight(self) -> float:
         """How much speaks for its being the tasks."""
         first = self.first
+        if all(item.head.is_set_aside for item in self.items):
+            return _LEAST_WEIGHT
         # The plan's title says nothing about its sections.
         is_heading = first.form is Form.HEADING
         over = [line.name for line in first.head.context if line.level != 1]

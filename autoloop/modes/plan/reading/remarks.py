@@ -16,11 +16,13 @@ from autoloop.modes.plan.reading.sections import (
     is_status_done,
     says_all_is_done,
     seems_done,
+    status_in,
 )
 from autoloop.modes.plan.reading.written import WrittenPlan, WrittenTask
 
 # A box with a mark in it that is not known here.
 _ODD_BOX = lazy_regex(rf"{BULLET}\s*\[.\]\s")
+_LABELLED = lazy_regex(r"[^:]{1,20}: \S")
 _MOST_NAMED = 8
 
 
@@ -133,22 +135,30 @@ def _task_at(entries: list[WrittenTask], line: MarkdownLine) -> WrittenTask | No
     return entries[at - 1] if at and line.start < entries[at - 1].end else None
 
 
-def on_siblings(lines: list[MarkdownLine], tasks: list[RunItem]) -> list[str]:
-    """Returns a remark on the sections among the tasks, named like them, or long after them."""
+def on_siblings(lines: list[MarkdownLine], tasks: list[RunItem], *, are_phases: bool) -> list[str]:
+    """Returns a remark on the sections among the tasks, named like them, or long after them.
+
+    If they `are_phases`, whose boxes are the tasks, it takes one named like them with no box.
+    """
     heads = {item.head for item in tasks if item.form is Form.HEADING}
     levels = {head.level for head in heads}
     parents = {head.headings for head in heads}
     size = Run(tasks).size
     left = []
     for at, line in enumerate(lines):
-        if line.level not in levels or line in heads:
+        if line.level not in levels or line in heads or status_in(line):
             continue
         if any(map(is_beside_the_work, (line, *line.headings))):
             continue
         is_between = tasks[0].head.number < line.number < tasks[-1].head.number
-        is_named_alike = tasks[0].label in line.name.casefold().split()[:2]
+        has_label = tasks[0].label in re.findall(r"\w+", line.name.casefold())[:2]
+        # As in "Finally: Update the docs", after "Step 2: Add the flag".
+        is_named_alike = has_label or all(_LABELLED.match(it.name) for it in (line, tasks[-1].head))
         is_under_tasks = len(line.headings) > 1 and words.TASK.search(line.headings[-1].name)
-        own_size = sum(not inner.is_blank for inner in lines[at : end_of_section(lines, at)])
+        section = lines[at : end_of_section(lines, at)]
+        if are_phases and (not is_named_alike or any(inner.box for inner in section)):
+            continue
+        own_size = sum(not inner.is_blank for inner in section)
         is_long_sequel = line.number > tasks[-1].head.number and 2 * own_size > size
         may_be_one = is_between or is_named_alike or is_long_sequel
         if is_under_tasks or (line.headings in parents and may_be_one):

@@ -50,6 +50,31 @@ LATER = _any_of("next pr[óo]xim* siguientes? prochain* nächste* следующ
 PUT_OFF = _any_of("""
     future later optional stretch deferred blocked postponed skipped cancell?ed out_of_scope
     futur[oae]? opcional optionnel* zukunft* опционально будущ* 可选 未来 将来 향후""")
+# These two set work aside only as a whole name, since "Future dates" and "Add a rollback" are work.
+# The first says that it is not for now, or not wanted.
+_NOT_NOW = _any_of(r"""
+    out_of_scope non_?goals? not_(?:doing|planned|now|needed|in_scope|included|to_do)
+    (?:won['’]?t|will_not|do_not|don['’]?t)(?:_(?:do|fix|have|run|start|implement))?
+    future later someday icebox ideas nice_to_haves? deferred postponed blocked on_hold parked
+    skipped cancell?ed dropped rejected abandoned fuera_de_alcance fora_do_escopo hors_périmètre
+    futur[oa] zukunft 范围外 未来 将来 対象外 スコープ外 향후""")
+# The second is over steps that tell of something else than the work.
+_NO_WORK = _any_of(r"""
+    (?:steps|how)_to_(?:reproduce|replicate|test|verify)(?:_\w+){0,3} to_reproduce
+    repro(?:duction)? rollback risks open_questions alternatives_considered pasos_para_reproducir
+    passos_para_reproduzir étapes_pour_reproduire schritte_zu[rm]_reprodu\w+
+    шаги_(?:для_)?воспроизведения 复现步骤 重现步骤 再現手順""")
+_WHOLE_NAME = (
+    r"(?:(?:explicitly|possible|potential|known|for) )?(?:{})"
+    r"(?: (?:work|tasks|items|steps|phases?|plans?|procedure|ideas|features?|enhancements?"
+    r"|improvements|alternatives|yet))?"
+)
+# "Blocked by" is left out, since it names a dependency.
+_UNTIL = r"(?: (?:(?:for|in) (?:now|later|mvp|(?:this|the) .+|v?\d.*)|(?:to|until) .+))?"
+_NOT_NOW_NAME = lazy_regex(_WHOLE_NAME.format(_NOT_NOW.pattern) + _UNTIL, re.I)
+_NO_WORK_NAME = lazy_regex(_WHOLE_NAME.format(_NO_WORK.pattern), re.I)
+# What a bug report has, and a plan has not.
+SYMPTOM = _any_of("(?:actual|observed)_(?:behaviou?r|results?) what_happened")
 # What is beside the tasks, unless its numbered sections are most of the plan.
 SUBJECT = _any_of("design issues? problems? problemas? probl[eè]mes? проблем* 问题 問題 문제")
 LEGEND = _any_of("legend[ae]? l[ée]gende leyenda легенда 图例 圖例 凡例 범례")
@@ -87,7 +112,9 @@ DONE = _any_of("""
     klaar afgerond gotowe zrobione selesai tamamlandı hoàn_thành готово? выполн(?:ен|ил)[оа]?
     заверш[её]н[оа]? сделано виконано 已?完成 已实现 完了 実装済み? 済み? 완료""")
 # Nobody wants these run either.
-_DROPPED = _any_of("true yes closed cancell?ed skipped wont_?fix dropped cancelad[oa] 已取消")
+_DROPPED = _any_of("""
+    true yes closed cancell?ed skipped won['’]?t_?(?:fix|do) out_of_scope dropped cancelad[oa]
+    已取消""")
 _HELD = _any_of("(?:in_|under_|needs_)?review blocked deferred on_hold postponed bloquead[oa]")
 _OPEN = _any_of("""
     pending to_?do open new not planned ready next backlog draft in_progress wip doing started
@@ -122,6 +149,35 @@ def state_of(status: str) -> State:
     is_waiting = re.search(r"[⬜⏳🔲☐🚧🔄🟡❌⚪🔴📋🔜]|\[.\]", sign)
     is_empty = not words and sign.strip("–— ").isascii()
     return State.OPEN if is_waiting or is_empty else State.UNKNOWN
+
+
+def aside_in_name(name: str, *, in_parts: bool) -> str:
+    """Returns the words by which a name sets aside what stands under it, or "".
+
+    With `in_parts` they may also be one part of it, as in "Phase 3: Mail (deferred)".
+    """
+    whole = _bare(name)
+    if _NO_WORK_NAME.fullmatch(_bare(name.partition("(")[0])) or _NOT_NOW_NAME.fullmatch(whole):
+        return whole
+    parts = map(_bare, re.split(r"[()\[\]（）:：]|\s[–—/&-]\s", name)) if in_parts else ()
+    return next(filter(_NOT_NOW_NAME.fullmatch, parts), "")
+
+
+def put_off_in_title(title: str) -> str:
+    """Returns the words by which a task's own title puts it off, or "".
+
+    They open a bracket, follow a dash, or open the title before a colon.
+    """
+    notes = re.findall(r"(?:(?<!\w)[(\[]|\s[–—-]\s)([^()\[\]:,;–—]{1,60})", title)
+    notes += re.findall(r"^([^:]{1,20}):", title)
+    said = (_bare(note.partition(" - ")[0]) for note in notes if "`" not in note)
+    return next(filter(_NOT_NOW_NAME.fullmatch, said), "")
+
+
+def _bare(name: str) -> str:
+    """Returns a name without the number, signs and markup around it."""
+    found = re.search(r"[^\W\d_](?:.*[^\W_])?", name)
+    return found[0] if found else ""
 
 
 def is_only_a_status(text: str) -> bool:
