@@ -230,8 +230,10 @@ class Closed:
     error: str = ""
     # The files that an objection or an error names as lacking from the commit.
     lacking: tuple[str, ...] = ()
-    # What the hooks did to the commit's files before they refused it.
-    by_hooks: Span = ()
+    # What the hooks did to the commit's files before they refused it, or were cut off.
+    by_hooks: tuple[Span, ...] = ()
+    # The files of a refused commit that also have uncommitted changes which are not the attempt's.
+    shared: tuple[str, ...] = ()
     # Files that a check was seen to write anew on every run.
     byproducts: tuple[str, ...] = ()
 

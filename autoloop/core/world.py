@@ -94,6 +94,18 @@ class Worktree:
 
 
 @dataclass(frozen=True)
+class OutsideEdit:
+    """A change to the files between two turns, which the loop's checks did not make."""
+
+    # The checkpoints at its two ends, and HEAD at the later one.
+    before: str
+    after: str
+    head: str
+    # A commit was under way. A hook that was killed in it may have taken lines out of the files.
+    was_in_commit: bool = False
+
+
+@dataclass(frozen=True)
 class ChangedFiles:
     """The files that a loop has changed in all."""
 

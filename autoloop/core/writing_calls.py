@@ -16,6 +16,9 @@ _TARGET = lazy_regex(
 )
 # A script for `sed -n` that only prints lines, chosen by number or by pattern.
 _PRINTS_LINES = lazy_regex(r"(?:[\d,$]|/[^/]*/)+p")
+_MOVES_HEAD = lazy_regex(
+    r"\b(?:git|gh)\b.*(?:\b(?:switch|checkout|reset|rebase|bisect)\b|--amend|branch -[mM])"
+)
 _READERS = {"cat", "cd", "echo", "grep", "head", "ls", "stat", "tail", "type", "wc"}
 
 
@@ -25,6 +28,11 @@ def may_write_state_file(call: Call) -> bool:
     It errs on the side of yes, which only matters if the file is loosened in the same turn.
     """
     return may_write(call, _STATE_FILE)
+
+
+def may_move_head(call: Call) -> bool:
+    """Whether a call has a command that can take HEAD off its branch, or drop a commit."""
+    return may_write(call, _MOVES_HEAD)
 
 
 def may_write_file(call: Call, path: str) -> bool:

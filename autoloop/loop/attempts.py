@@ -281,8 +281,7 @@ def weigh_outcome(state: LoopState, closed: Closed) -> Closed:
     """
     work = state.work
     state.saving.add_byproducts(closed.byproducts)
-    if closed.by_hooks:
-        before, after = closed.by_hooks
+    for before, after in closed.by_hooks:
         work.add_stretch(Stretch(During.HOOKS, before, after))
     attempt = work.attempt
     if not attempt:

@@ -12,7 +12,7 @@ from autoloop.core.lazy import dataclass
 from autoloop.core.notice import CHECKPOINT_WARNING, Level, Notice
 from autoloop.core.text import digest
 from autoloop.core.turn import Turn
-from autoloop.core.world import ChangedFiles
+from autoloop.core.world import ChangedFiles, OutsideEdit
 from autoloop.loop import authors
 from autoloop.loop.change import Change
 from autoloop.loop.database import Database
@@ -23,7 +23,7 @@ from autoloop.loop.state.files import Author
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
 from autoloop.record.tables import SavedSpan
-from autoloop.workspace import project
+from autoloop.workspace import ignored_files, project
 from autoloop.workspace.checkpoints import compare, take
 from autoloop.workspace.checkpoints.store import Store
 
@@ -43,7 +43,10 @@ class TakeCheckpoint(LocalEffect[Taken]):
     begins_attempt: bool = False
 
     def run(self, is_called_off: Callable[[], bool]) -> Taken:
-        return _take(self.store, self.follows_git, self.begins_attempt)
+        taken = _take(self.store, self.follows_git, self.begins_attempt)
+        with suppress(OSError):  # the earlier copies then hold
+            ignored_files.adopt_edits_in_pause(self.store)
+        return taken
 
     def take_in(self, change: Change, result: Taken) -> None:
         between_turns(change, result)
@@ -55,6 +58,10 @@ class TakeTurnsCheckpoint(TakeCheckpoint):
 
     # Whether the turn had a call that can write.
     could_write: bool = True
+
+    def run(self, is_called_off: Callable[[], bool]) -> Taken:
+        ignored_files.forget_pause(self.store)
+        return _take(self.store, self.follows_git)
 
     def take_in(self, change: Change, result: Taken) -> None:
         saving = change.state.saving
@@ -164,7 +171,10 @@ def at_stop(change: Change, *, in_a_hurry: bool = False) -> None:
     if saving.start:
         saving.last_head = _head(change)
         with suppress(OSError, AutoloopError):
-            state.ending.changes = _changes_in_all(change, replace(change.store, seconds=seconds))
+            store = replace(change.store, seconds=seconds)
+            state.ending.changes = _changes_in_all(change, store)
+            if not (saving.is_in_turn or state.ending.ended):
+                change.once(ignored_files.note_pause, store)
 
 
 def has_changed_files(change: Change, turn: Turn) -> bool:
@@ -279,8 +289,22 @@ def _note_author(change: Change, taken: Taken, *, is_agents: bool, was_watched: 
     if latest and is_agents:
         authors.in_turn(change, taken, was_watched=was_watched)
     elif latest and taken.name != latest:
+        _note_outside_edit(change, taken)
         mode_of(change.state).on_outside_changes(change, latest, taken.name)
     authors.follow_head(change, taken.position, is_agents=is_agents)
+
+
+def _note_outside_edit(change: Change, taken: Taken) -> None:
+    """Keeps what the person may have written, so that the report can say if a turn destroys it."""
+    state = change.state
+    saving = state.saving
+    runs_commands = state.terms.lock["checks"] or state.as_locked.measures
+    is_by_checks = saving.author is Author.CHECKS and runs_commands
+    is_by_hooks = saving.author is not Author.PERSON and state.work.closing
+    if not (is_by_checks or is_by_hooks):
+        head = taken.position.head if taken.position else _head(change)
+        was_in_commit = bool(state.work.closing)
+        saving.add_outside_edit(OutsideEdit(saving.latest, taken.name, head or "", was_in_commit))
 
 
 def _make_latest(change: Change, taken: Taken, *, is_iterations: bool) -> None:

@@ -17,6 +17,8 @@ from autoloop.workspace.ignored.ledger import Ledger, status_of
 
 # This file in the store has what git listed as ignored when `written` last looked.
 _LAST_LOOK = "ignored-look"
+# This one is there while the loop is paused, and has how the ignored files were as it stopped.
+_PAUSE = "ignored-at-pause"
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,47 @@ def note(store: Store, *, reuse: bool = False) -> None:
         ledger.note(scan.find_ignored(store, listed), is_start=False)
         ledger.write()
         env_files.remember(store, ledger.entries)
+
+
+def note_pause(store: Store) -> None:
+    """Records how the ignored files are, now that no agent is at work. Raises OSError."""
+    if (store.folder / _PAUSE).exists():
+        return
+    with store.locked():
+        damaged = [entry.origin for entry in rescue.overwritten(store, Ledger(store))]
+        store.write_json(_PAUSE, {"stamps": _stamps(store), "damaged": damaged})
+
+
+def forget_pause(store: Store) -> None:
+    """Is called once an agent has been at work since `note_pause`."""
+    (store.folder / _PAUSE).unlink(missing_ok=True)
+
+
+def adopt_edits_in_pause(store: Store) -> None:
+    """Saves the ignored files that the person has written since `note_pause`. Raises OSError.
+
+    From here on they count as having been so at the start. A file that had lost lines before the
+    pause keeps its first copy, since no other has those.
+    """
+    pause = store.read(_PAUSE, None)
+    if not pause:
+        return
+    with store.locked():
+        stamps = _stamps(store)
+        edited = [path for path in stamps if stamps[path] != pause["stamps"].get(path)]
+        ledger = Ledger(store)
+        ledger.adopt(edited, keeping_first_copy=pause["damaged"])
+        ledger.write()
+        env_files.remember(store, ledger.entries)
+        forget_pause(store)
+
+
+def _stamps(store: Store) -> dict[str, str]:
+    """Returns for each ignored file that is not generated a text that differs when it does."""
+    listed = project_files.list_ignored(store, take.memo_of(store).nested)
+    files = Files(store.root)
+    paths = scan.find_ignored(store, listed).files
+    return {path: files.stamp(path) for path in paths if not scan.is_generated(path)}
 
 
 def written(store: Store) -> Written:

@@ -1,54 +1,170 @@
-"""Finds what has become of the work that the person had not committed when a loop began.
+"""Finds what has become of the work that the person had not committed.
 
-`first_head` is HEAD at that time.
+That is work from before a loop, and from between its turns.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import field
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.lazy import dataclass
+from autoloop.core.world import OutsideEdit
 from autoloop.workspace import git
+from autoloop.workspace.checkpoints import compare, held_files
 from autoloop.workspace.checkpoints.compare import Difference, count_lines
 from autoloop.workspace.checkpoints.store import Store
 
 _MOST_FILES = 50
 
 
-def overwritten(store: Store, files: Sequence[Difference], first_head: str) -> list[str]:
-    """Returns those of the files that have lost a line which neither commit has: then, or now."""
-    edited = [one for one in files if one.status == "changed" and one.removed]
-    edited = [one for one in edited if "\n" not in one.path]  # git is asked line by line
-    if not edited:
+@dataclass(frozen=True)
+class Loss:
+    """The files that have lost uncommitted lines of the person's, and a checkpoint with those."""
+
+    checkpoint: str
+    deleted: list[str] = field(default_factory=list)
+    overwritten: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Save:
+    """What one edit has made of one file. At the start, each file counts as just written."""
+
+    edit: OutsideEdit
+    # git's names for its content before and after. Each is empty if there was no file.
+    old: str
+    new: str
+
+
+def losses(
+    store: Store,
+    edits: Sequence[OutsideEdit],
+    latest: str,
+    unsaved: Collection[str],
+    no_work: Collection[str],
+) -> list[Loss]:
+    """Finds the person's lines that are not in `latest`, on the disk or in a commit.
+
+    The first of the `edits` is the start, and has no `before`. The `unsaved` files may have changed
+    since `latest`, so only the disk counts for them. The earliest loss comes first.
+    """
+    saves, last_contents = _saves_by_file(store, edits, latest, unsaved)
+    saves = {path: saves[path] for path in saves if path not in no_work}
+    heads = list(dict.fromkeys([*(edit.head for edit in edits), "HEAD"]))
+    found = {edit.after: Loss(edit.after) for edit in edits}
+    for path in _with_uncommitted_save(store, saves)[:_MOST_FILES]:
+        own_lines = _own_lines(store, path, saves[path])
+        if not own_lines:
+            continue
+        kept = _kept_lines(store, path, last_contents[path], heads)
+        is_deleted = not (last_contents[path] or os.path.lexists(store.root / path))
+        for checkpoint in {own_lines[line] for line in own_lines.keys() - kept}:
+            loss = found[checkpoint]
+            (loss.deleted if is_deleted else loss.overwritten).append(path)
+    return [loss for loss in found.values() if loss.deleted or loss.overwritten]
+
+
+def _saves_by_file(
+    store: Store, edits: Sequence[OutsideEdit], latest: str, unsaved: Collection[str]
+) -> tuple[dict[str, list[_Save]], dict[str, str]]:
+    """Returns the saves of each file that has changed since one, and its content in `latest`."""
+    start, *later = edits
+    since_each = compare.between_each(store, [(edit.after, latest) for edit in edits])
+    last_contents = {
+        file.path: _name_of(file.new)
+        for files in since_each
+        for file in files
+        # git is asked about these line by line.
+        if file.old_kind and _name_of(file.old) and "\n" not in file.path
+    }
+    last_contents |= dict.fromkeys(unsaved, "")
+
+    saves: dict[str, list[_Save]] = defaultdict(list)
+    for file in _at_start(store, start, since_each[0], last_contents):
+        saves[file.path].append(_Save(start, "", file.new))
+    pairs = [(edit.before, edit.after) for edit in later]
+    for edit, files in zip(later, compare.between_each(store, pairs), strict=True):
+        for file in files:
+            if file.path in last_contents and file.old_kind:
+                saves[file.path].append(_Save(edit, _name_of(file.old), _name_of(file.new)))
+    return saves, last_contents
+
+
+def _at_start(
+    store: Store, start: OutsideEdit, changed: Sequence[Difference], paths: Collection[str]
+) -> list[Difference]:
+    """Returns those of the files that the first checkpoint holds, each as if it had been added."""
+    known = [
+        Difference(file.path, new=file.old)
+        for file in changed
+        if file.path in paths and _name_of(file.old)
+    ]
+    others = set(paths) - {file.path for file in changed}
+    return known + held_files.files(store, start.after, sorted(others)[:_MOST_FILES])
+
+
+def _name_of(content: str) -> str:
+    """In a diff, the name of an absent file's content is all zeros."""
+    return content if content.strip("0") else ""
+
+
+def _with_uncommitted_save(store: Store, saves: dict[str, list[_Save]]) -> list[str]:
+    """Returns the files that were once saved with a content other than HEAD's at that time."""
+    asked = [(path, save) for path in sorted(saves) for save in saves[path] if save.new]
+    if not asked:
         return []
-    with suppress(OSError):
-        asked = os.fsencode("".join(f"{first_head}:{one.path}\n" for one in edited))
-        rows = git.run(store.root, "cat-file", "--batch-check", given=asked).split(b"\n")
-        suspects = []
-        for file, row in zip(edited, rows, strict=False):
-            committed = os.fsdecode(row).split()[0]
-            if file.old != committed:
-                suspects.append((file, committed))
-        return [
-            file.path
-            for file, committed in suspects[:_MOST_FILES]
-            if _has_lost_lines(store, file, committed)
-        ]
-    return []
+    names = os.fsencode("".join(f"{save.edit.head}:{path}\n" for path, save in asked))
+    rows = git.run(store.root, "cat-file", "--batch-check", given=names).splitlines()
+    differing = (
+        path
+        for (path, save), row in zip(asked, rows, strict=True)
+        if not row.startswith(save.new.encode())
+    )
+    return list(dict.fromkeys(differing))
 
 
-def _has_lost_lines(store: Store, file: Difference, committed: str) -> bool:
-    """Whether a line is now nowhere. `committed` names the file's content in `first_head`."""
-    old, kept = store.blobs([file.old, file.new])
-    as_added = git.run(store.root, "hash-object", "--stdin", f"--path={file.path}", given=old)
-    if as_added.decode().strip() == committed:
-        return False
-    for name in (committed, f"HEAD:{file.path}"):
+def _own_lines(store: Store, path: str, saves: Iterable[_Save]) -> dict[bytes, str]:
+    """Returns the lines that the person has left in a file, each with the last checkpoint of it."""
+    own_lines: dict[bytes, str] = {}
+    for save in saves:
+        old = count_lines(_content(store, save.old)).keys()
+        content = _content(store, save.new)
+        new = count_lines(content).keys()
+        if not save.edit.was_in_commit:  # they have taken these out themselves
+            for line in old - new:
+                own_lines.pop(line, None)
+        if not _is_committed(store, path, content, save.edit.head):
+            written = (new - old) | (new & own_lines.keys())
+            own_lines |= dict.fromkeys(written, save.edit.after)
+    return own_lines
+
+
+def _is_committed(store: Store, path: str, content: bytes, head: str) -> bool:
+    """Whether a commit has this content, also if git stores it through a filter."""
+    as_added = git.run(store.root, "hash-object", "--stdin", f"--path={path}", given=content)
+    asked = os.fsencode(f"{head}:{path}\n")
+    row = git.run(store.root, "cat-file", "--batch-check", given=asked)
+    return row.startswith(as_added.strip())
+
+
+def _kept_lines(store: Store, path: str, last_content: str, heads: Iterable[str]) -> set[bytes]:
+    """Returns the lines that a file has in the last checkpoint, on the disk, or in a commit."""
+    contents = [_content(store, last_content)]
+    with suppress(OSError):  # it has been deleted
+        contents.append((store.root / path).read_bytes())
+    for head in heads:
         with suppress(OSError):  # it is untracked
-            kept += b"\n" + git.run(store.root, "cat-file", "blob", name)
-    return bool(count_lines(old).keys() - count_lines(kept).keys())
+            contents.append(git.run(store.root, "cat-file", "blob", f"{head}:{path}"))
+    return set(count_lines(b"\n".join(contents)))
+
+
+def _content(store: Store, name: str) -> bytes:
+    return next(store.blobs([name])) if name else b""
 
 
 def swept_in(store: Store, start: str, first_head: str, last_head: str) -> list[str]:

@@ -48,6 +48,13 @@ def way_back(text):
     return text.split("To go back: git ")[1].split("\n")[0].split(". ")[0].split()
 
 
+def do_after_git(chat, command, file, words=DONE):
+    """A turn in which the agent runs a git command, and then writes a file."""
+    git(chat.root, *command.split())
+    chat.write(file, "work\n")
+    return chat.reply(words, calls=(Call("bash", f"git {command}"),))
+
+
 def begin_on_feature(chat, flags=""):
     git(chat.root, "checkout", "-qb", "main")
     git(chat.root, "commit", "-qm", "Root", "--allow-empty")
@@ -61,8 +68,7 @@ def test_an_agent_that_leaves_the_branch_is_told_once_and_then_the_plan_pauses(
     chat, leaving, words
 ):
     begin_on_feature(chat)
-    git(chat.root, *leaving.split())
-    assert "git switch feature" in do(chat, "cart.py", words)
+    assert "git switch feature" in do_after_git(chat, leaving, "cart.py", words)
     assert chat.reply(words, changed_files=False) is None
     assert "This loop commits on feature" in chat.state.ending.detail
     assert log(chat, "--all") == ["Begin", "Root"]
@@ -78,11 +84,17 @@ def test_an_agent_that_leaves_the_branch_is_told_once_and_then_the_plan_pauses(
 @pytest.mark.parametrize(("words", "files"), [(DONE, ["cart.py"]), (BLOCKED, [])])
 def test_an_agent_that_goes_back_to_the_branch_goes_on(chat, words, files):
     begin_on_feature(chat)
-    git(chat.root, "checkout", "-q", "main")
-    git(chat.root, *way_back(do(chat, "cart.py", words)))
+    git(chat.root, *way_back(do_after_git(chat, "checkout -q main", "cart.py", words)))
     assert "Write the manual" in chat.reply(words, changed_files=False)
     assert git(chat.root, "ls-files").split() == ["PLAN.md", *files]
     assert dirt(chat) == []
+
+
+def test_a_switch_that_no_call_of_the_agents_explains_pauses_the_plan_at_once(chat):
+    begin_on_feature(chat)
+    git(chat.root, "switch", "-qc", "hotfix")
+    assert do_after_git(chat, "status", "cart.py") is None
+    assert "HEAD is on hotfix" in chat.state.ending.detail
 
 
 def test_an_agent_that_drops_an_earlier_tasks_commit_is_told_and_no_tick_is_put_back(chat):
@@ -101,8 +113,7 @@ def test_an_agent_that_drops_an_earlier_tasks_commit_is_told_and_no_tick_is_put_
 
 def test_a_way_back_that_an_open_operation_has_outdated_is_not_told_again(chat):
     begin_on_feature(chat)
-    git(chat.root, "checkout", "-q", "main")
-    assert "git switch feature" in do(chat, "cart.py")
+    assert "git switch feature" in do_after_git(chat, "checkout -q main", "cart.py")
     git(chat.root, "bisect", "start")
     chat.reply(DONE, changed_files=False)
     assert "git bisect reset" in chat.state.ending.detail
@@ -309,6 +320,26 @@ def test_a_hook_that_is_stopped_gets_to_put_back_what_it_holds(chat):
     chat.send()
     assert dirt(chat) == [" M notes", "?? cart.py"]
     assert read(chat, "notes") == "mine\n"
+
+
+@posix
+@pytest.mark.parametrize(("fixed", "commits"), [("fixed", 1), ("broken", 0)])
+def test_what_a_hook_has_mended_before_a_stop_is_checked_and_committed(chat, fixed, commits):
+    begin(chat, '--check "! grep -s broken cart.py"', PLAN)
+    has_fixed = chat.root / ".git/has-fixed"
+    hook(chat, "pre-commit", f"echo {fixed} > cart.py; touch .git/has-fixed; sleep 60")
+    with chat.holding(CloseAttempt, lambda command, _: "commit" in command):
+        do(chat, "cart.py")
+        until(has_fixed.exists)
+        chat.command("pause")
+    chat.send()
+    hook(chat, "pre-commit", "git diff --quiet cart.py")
+    told = chat.resume()
+    assert len(subjects(chat)) == commits
+    if not commits:
+        assert "the checks fail on them now" in told
+        do(chat, "cart.py", text="fixed\n")
+    assert git(chat.root, "show", "HEAD:cart.py") == "fixed\n"
 
 
 def test_the_agent_is_told_of_a_source_file_that_git_ignores(chat):

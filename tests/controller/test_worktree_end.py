@@ -7,6 +7,7 @@ import pytest
 from autoloop.report import status
 from autoloop.workspace import leftovers
 from tests.controller.test_plans import dirt, do, read, ticks
+from tests.controller.test_shared_repository import do_after_git
 from tests.controller.worktrees import Run
 from tests.support import DONE, commit_files, edit, git
 
@@ -132,8 +133,7 @@ def test_a_run_that_stops_early_hands_its_ticks_back_too(project):
 def test_nothing_is_committed_on_a_branch_that_the_agent_makes_there(project, goes_back):
     def agent(own):
         branch = git(own.root, "branch", "--show-current").strip()
-        git(own.root, "checkout", "-qb", "x")
-        assert f"git switch {branch}" in do(own, "cart.py")
+        assert f"git switch {branch}" in do_after_git(own, "checkout -qb x", "cart.py")
         if goes_back:
             git(own.root, "switch", "-q", branch)
         own.reply(DONE, changed_files=False)

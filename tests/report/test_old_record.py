@@ -22,6 +22,6 @@ def test_one_that_was_resumed_can_be_undone_as_printed(paused, autoloop):  # noq
     paused.commands.pause(paused.state.id)
     paused.finish("Working.")
     text = on_terminal(autoloop, str(paused.state.id))
-    command = re.search("Go back to its first checkpoint: +autoloop (.*)", text)[1]
+    command = re.search("Put all files back as at its first checkpoint: +autoloop (.*)", text)[1]
     autoloop(*command.split())
     assert not (paused.root / "work").exists()

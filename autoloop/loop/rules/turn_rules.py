@@ -1,7 +1,7 @@
 """Decides what follows a turn. The first rule that applies wins:
 
 1. The person stopped it, with Esc or a rejection.
-2. HEAD has left the branch of a loop that commits: tell the agent once, and then stop.
+2. HEAD has left the branch of a loop that commits: stop. If the agent moved it, tell it once first.
 3. The person switched the host to its plan mode.
 4. The turn failed: wait and retry what is passing, and pause for the rest (see `retries`).
 5. Background work is running: wait. A background shell never delays a claim.
@@ -25,6 +25,7 @@ from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import ParsedReply, Promise
 from autoloop.core.text import sentences_of
 from autoloop.core.turn import Background, Turn, TurnEnding
+from autoloop.core.writing_calls import may_move_head
 from autoloop.loop.rules import claims, retries, reviews
 from autoloop.loop.rules.claims import Accepted, Weighed
 from autoloop.loop.rules.decisions import Continue, Decision, RuleInputs, Stop, Verify, Wait, Why
@@ -49,7 +50,8 @@ class TurnRules:
         if turn.ending is TurnEnding.REJECTED:
             return Stop(Reason.INTERRUPTED, f"You rejected a prompt: {turn.rejected}")
         if known.off_course and turn.ending is TurnEnding.FINISHED and not turn.background:
-            if known.was_told_to_go_back:
+            # A person who has switched must not find the agent switching back under them.
+            if known.was_told_to_go_back or not any(map(may_move_head, turn.calls)):
                 return Stop(Reason.ERROR, notices.off_course(known.off_course))
             return Continue(Why.OFF_BRANCH)
         if turn.planning and not known.started_planning:

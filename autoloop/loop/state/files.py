@@ -16,7 +16,7 @@ from autoloop.core.review import Review
 from autoloop.core.tally import Mended
 from autoloop.core.text import one_line
 from autoloop.core.turn import OwnRun
-from autoloop.core.world import Process
+from autoloop.core.world import OutsideEdit, Process
 from autoloop.loop.rules.decisions import Close, Fate, Why
 
 # Refusals of one attempt, or attempts set aside in a row, at which the loop gives up.
@@ -24,6 +24,7 @@ STRIKES = 3
 _NAMED = 5
 _MOST_LEFT_OUT = 50
 _MOST_BYPRODUCTS = 1000
+_MOST_OUTSIDE_EDITS = 30
 
 
 class Author(StrEnum):
@@ -66,6 +67,8 @@ class Saving:
     is_owed: bool = False
     # The files that checks have made, which belong in no commit.
     byproducts: tuple[str, ...] = ()
+    # The latest changes that may hold work of the person's.
+    outside_edits: tuple[OutsideEdit, ...] = ()
     # Why the last checkpoint failed, and what the last good one does not hold.
     problem: str = ""
     left_out: tuple[str, ...] = ()
@@ -116,6 +119,9 @@ class Saving:
 
     def add_byproducts(self, paths: Iterable[str]) -> None:
         self.byproducts = tuple(dict.fromkeys((*self.byproducts, *paths)))[:_MOST_BYPRODUCTS]
+
+    def add_outside_edit(self, edit: OutsideEdit) -> None:
+        self.outside_edits = (*self.outside_edits, edit)[-_MOST_OUTSIDE_EDITS:]
 
     def outdate(self, author: Author) -> None:
         """Notes that the author may have changed files since the latest checkpoint."""

@@ -47,8 +47,11 @@ def to_read_or_undo(
         before = max(changing) - 1
         command = offer(Verb.RESTORE) + f" {before} {loop}"
         yield Action(f"Go back to after {iteration_name(before)}", command)
-    undo = "Undo the whole loop" if changes.start == "start" else "Go back to its first checkpoint"
-    yield Action(undo, offer(Verb.RESTORE) + f" {changes.start} {loop}")
+    # That is more than the loop's work, since others may have changed files too.
+    when = "the start" if changes.start == "start" else "its first checkpoint"
+    yield Action(
+        f"Put all files back as at {when}", offer(Verb.RESTORE) + f" {changes.start} {loop}"
+    )
     yield Action("Take a restore back", offer(Verb.RESTORE) + f" --undo {loop}")
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import field
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
-from autoloop.core.world import Worktree
+from autoloop.core.world import OutsideEdit, Worktree
 from autoloop.loop import checkpoints
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
@@ -24,6 +25,7 @@ from autoloop.workspace.checkpoints import compare
 from autoloop.workspace.checkpoints.compare import Difference
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.ignored_files import Deleted
+from autoloop.workspace.uncommitted import Loss
 
 _MOST_FILES = 500
 
@@ -41,8 +43,8 @@ class FileChanges:
     # What `restore` calls the first checkpoint.
     start: str = "start"
 
-    # In the person's own checkout: the files that have lost lines which were in no commit.
-    overwritten: list[str] = field(default_factory=list)
+    # In the person's own checkout: the lost lines that were in no commit.
+    losses: list[Loss] = field(default_factory=list)
     # The files whose uncommitted lines are now in a commit.
     swept_in: list[str] = field(default_factory=list)
     ignored_deleted: Deleted = field(default_factory=Deleted)
@@ -164,10 +166,21 @@ def _add_persons_files(changes: FileChanges, state: LoopState, store: Store) -> 
     changes.ignored_overwritten = ignored_files.overwritten(store)
     if not saving.first_head:
         return
-    # autoloop itself edits and commits this file.
-    task_file = state.loop.task_file
-    files = [file for file in changes.whole or () if file.path != task_file]
-    changes.overwritten = uncommitted.overwritten(store, files, saving.first_head)
+    with suppress(AutoloopError, OSError):  # its checkpoints have been pruned
+        changes.losses = _losses(state, store, saving.first_head)
     if saving.last_head and saving.last_head != saving.first_head:
         swept_in = uncommitted.swept_in(store, saving.start, saving.first_head, saving.last_head)
-        changes.swept_in = [path for path in swept_in if path != task_file]
+        changes.swept_in = [path for path in swept_in if path != state.loop.task_file]
+
+
+def _losses(state: LoopState, store: Store, first_head: str) -> list[Loss]:
+    saving = state.saving
+    unsaved: list[str] = []
+    if state.work.closing and not state.loop.active:
+        from autoloop.workspace.attempts import cut_off_hooks
+
+        unsaved = cut_off_hooks.files_at_risk(store)
+    edits = [OutsideEdit("", saving.start, first_head), *saving.outside_edits]
+    # autoloop itself edits and commits the first of these, and the checks make the others.
+    no_work = {state.loop.task_file, *saving.byproducts}
+    return uncommitted.losses(store, edits, saving.latest, unsaved, no_work)

@@ -292,10 +292,16 @@ def _flaky_checks(state: LoopState) -> Iterator[Need]:
 
 
 def _deleted(state: LoopState, changes: FileChanges) -> Iterator[Need]:
-    paths = _still_deleted(state, changes)
+    later = [loss for loss in changes.losses if loss.checkpoint != state.saving.start]
+    edited_later = {path for loss in later for path in loss.deleted}
+    paths = [path for path in _still_deleted(state, changes) if path not in edited_later]
     if paths:
         title = f"Deleted: {_files(paths)} that existed at the start"
         yield _restorable("deleted", title, paths, state, changes)
+    for loss in later:
+        if loss.deleted:
+            title = f"Deleted: {_files(loss.deleted)} that you wrote after the start"
+            yield _restorable("deleted", title, loss.deleted, state, changes, loss.checkpoint)
     saved = changes.ignored_deleted.saved
     if saved:
         title = f"Deleted: {_files(saved)} that git ignored"
@@ -320,9 +326,11 @@ def _still_deleted(state: LoopState, changes: FileChanges) -> list[str]:
 
 
 def _overwritten(state: LoopState, changes: FileChanges) -> Iterator[Need]:
-    if changes.overwritten:
-        title = f"Written over: lines in {_files(changes.overwritten)} that you had not committed"
-        yield _restorable("overwritten", title, changes.overwritten, state, changes)
+    for loss in changes.losses:
+        paths = loss.overwritten
+        if paths:
+            title = f"Written over: lines in {_files(paths)} that you had not committed"
+            yield _restorable("overwritten", title, paths, state, changes, loss.checkpoint)
     if changes.ignored_overwritten:
         title = f"Written over: lines in {_files(changes.ignored_overwritten)} that git ignored"
         yield _restorable("ignored-overwritten", title, changes.ignored_overwritten, state, changes)
@@ -333,9 +341,16 @@ def _overwritten(state: LoopState, changes: FileChanges) -> Iterator[Need]:
 
 
 def _restorable(
-    kind: str, title: str, paths: Sequence[str], state: LoopState, changes: FileChanges
+    kind: str,
+    title: str,
+    paths: Sequence[str],
+    state: LoopState,
+    changes: FileChanges,
+    checkpoint: str = "",
 ) -> Need:
-    """Makes a need that offers to restore these files, if the first checkpoint is still there."""
+    """Makes a need that offers to restore these files, by default as they were at the start."""
+    if checkpoint in ("", state.saving.start):
+        checkpoint = changes.start
     actions = []
     typed = typed_paths(state, paths)
     if typed and changes.whole is not None:
@@ -343,7 +358,7 @@ def _restorable(
         if state.loop.active:
             label += ", once the loop is paused"
         actions.append(
-            Action(label, offer(Verb.RESTORE) + f" {changes.start} --loop {state.id}", typed)
+            Action(label, offer(Verb.RESTORE) + f" {checkpoint} --loop {state.id}", typed)
         )
     return Need(kind, title, items=paths, are_paths=True, actions=actions)
 

@@ -16,7 +16,14 @@ from autoloop.core.lazy import dataclass
 from autoloop.core.text import names
 from autoloop.system.command import CommandOptions
 from autoloop.workspace import ignored_files, project
-from autoloop.workspace.attempts import missing_files, ownership, position, submodules, take_out
+from autoloop.workspace.attempts import (
+    cut_off_hooks,
+    missing_files,
+    ownership,
+    position,
+    submodules,
+    take_out,
+)
 from autoloop.workspace.attempts.ownership import Owned, Sorter
 from autoloop.workspace.byproducts import no_work
 from autoloop.workspace.checkpoints import apply_changes, restore, take
@@ -33,6 +40,7 @@ from autoloop.workspace.paths import name_of, parent_of
 _LOCK = "ending-lock"
 # This file in the store has the mark of the attempt that was discarded last.
 _DISCARDED = "discarded"
+_FAILS_AFTER_HOOKS = "A hook changed the files of the commit, and the checks fail on them now."
 
 
 class Tick(Protocol):
@@ -168,9 +176,18 @@ class Ending:
             if made_earlier:
                 files = tuple(repository.changes(made_earlier).steps)
                 return Closed(made_earlier, files, spans=tuple(owned.spans))
+        cut_off = cut_off_hooks.rewrites(self.store, attempt)
+        owned.spans += cut_off
         if self.closing.is_withdrawn:
-            return Closed(objection=Objection.WITHDRAWN)
+            closed = Closed(objection=Objection.WITHDRAWN)
+        elif cut_off and not self.checks.still_pass():
+            closed = Closed(objection=Objection.TO_FILES, refusal=_FAILS_AFTER_HOOKS)
+        else:
+            closed = self._commit_work(committer, owned, now)
+        return replace(closed, by_hooks=(*cut_off, *closed.by_hooks))
 
+    def _commit_work(self, committer: Committer, owned: Owned, now: Position) -> Closed:
+        repository = committer.repository
         work, absent = self._work_to_commit(repository, owned, now)
         draft = draft_commit(self.store, repository, work, now.head)
         if draft.tangled:
@@ -194,17 +211,13 @@ class Ending:
         if held_up:
             return held_up
 
-        # A hook that stages or formats the plan has to find in the file what the commit has.
-        # Without such a hook the tick follows the commit.
-        early_tick = self.tick if repository.has_hook(FILES_HOOK) else None
-        closed = Closed()
-        try:
-            if early_tick:
-                early_tick.make()
+        if repository.has_hook(FILES_HOOK):
+            with cut_off_hooks.noting(
+                self.store, repository, self.closing, own_files=work.steps, uncommitted=uncommitted
+            ):
+                closed = self._commit_with_early_tick(committer, owned, draft, now, uncommitted)
+        else:
             closed = self._commit_through_hooks(committer, owned, draft, now, uncommitted)
-        finally:
-            if early_tick and not closed.commit:
-                early_tick.take_back()
         remarks = (*missing.remarks, closed.remark, self._about_exposed(work))
         remark = " ".join(one for one in remarks if one)
         return replace(closed, remark=remark, is_unproved=missing.is_unproved)
@@ -241,6 +254,25 @@ class Ending:
             absent |= dict.fromkeys(unheld & repository.uncommitted(), missing_files.TOO_LARGE)
         return work, absent
 
+    def _commit_with_early_tick(
+        self,
+        committer: Committer,
+        owned: Owned,
+        draft: Draft,
+        now: Position,
+        uncommitted: Collection[str],
+    ) -> Closed:
+        """Ticks first. A hook that stages or formats the plan has to find what the commit has."""
+        closed = Closed()
+        try:
+            if self.tick:
+                self.tick.make()
+            closed = self._commit_through_hooks(committer, owned, draft, now, uncommitted)
+        finally:
+            if self.tick and not closed.commit:
+                self.tick.take_back()
+        return closed
+
     def _commit_through_hooks(
         self,
         committer: Committer,
@@ -253,18 +285,26 @@ class Ending:
         closing = self.closing
         mark = closing.attempt.mark
         result = committer.commit(draft, closing.message, mark, uncommitted)
-        by_hooks: tuple[str, ...] = ()
+        by_hooks: list[Span] = []
         if isinstance(result, Refused) and result.rewritten:
             during_hooks = (closing.latest, take.checkpoint(self.store))
-            by_hooks = ownership.part_of(self.store, during_hooks, result.rewritten)
-            owned.spans.append(by_hooks)
+            by_hooks.append(ownership.part_of(self.store, during_hooks, result.rewritten))
+            owned.spans += by_hooks
             draft = self._draft_again(committer.repository, owned, now, result)
             if result.hook == FILES_HOOK and not draft.tangled and self.checks.still_pass():
                 result = committer.commit(draft, closing.message, mark, uncommitted)
         if isinstance(result, Committed):
             return Closed(result.id, result.files, _about_hooks(result), tuple(owned.spans))
-        objection = Objection.TO_FILES if result.hook == FILES_HOOK else Objection.TO_MESSAGE
-        return Closed(objection=objection, refusal=result.said, by_hooks=by_hooks)
+        if result.hook != FILES_HOOK:
+            return Closed(
+                objection=Objection.TO_MESSAGE, refusal=result.said, by_hooks=tuple(by_hooks)
+            )
+        return Closed(
+            objection=Objection.TO_FILES,
+            refusal=result.said,
+            by_hooks=tuple(by_hooks),
+            shared=tuple(draft.shared),
+        )
 
     def _draft_again(
         self, repository: Repository, owned: Owned, now: Position, refused: Refused

@@ -9,6 +9,7 @@ import hashlib
 import os
 import stat
 import zlib
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import field
 from enum import StrEnum
@@ -155,6 +156,26 @@ class Ledger:
                 if path.endswith("/"):
                     self._note_folder(files, path, entry, status)
         self._save_copies(self._note_files(files))
+
+    def adopt(self, paths: Iterable[str], keeping_first_copy: Collection[str]) -> None:
+        """Takes in files that the person has written, as if they had been so at the start."""
+        files = Files(self._store.root)
+        adopted = []
+        for path in paths:
+            status = status_of(files, path)
+            if status and self.holder_of(path) in (None, path):
+                entry = self.entries.get(path) or self.add(path)
+                entry.presence = Presence.HERE
+                entry.was_at_start = True
+                entry.content = ""
+                entry.note_status(status)
+                entry.folder_inode = folder_inode(files, path)
+                adopted.append(path)
+        self._save_copies([path for path in adopted if self.entries[path].size <= MOST_COPY_BYTES])
+        for path in adopted:
+            entry = self.entries[path]
+            if entry.content and entry.origin not in keeping_first_copy:
+                entry.first_copy = entry.content
 
     def _note_folder(self, files: Files, path: str, entry: Entry, status: os.stat_result) -> None:
         if not entry.is_as_noted(status):
