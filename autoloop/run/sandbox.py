@@ -22,9 +22,12 @@ from pathlib import Path
 import autoloop
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.lazy import lazy_regex
+from autoloop.core.notice import Level, Notice
 from autoloop.core.text import names, one_line
 from autoloop.hook.door import VARIABLE as DOOR_VARIABLE
 from autoloop.hosts import confinement
+from autoloop.hosts.catalog import HOSTS
+from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop.commands import config
 from autoloop.proof import copy_folders
 from autoloop.run import door, sandbox_paths
@@ -66,13 +69,15 @@ def entered(
         (own / "placeholder").mkdir()
         (own / "placeholder" / ".gitignore").write_text("*\n")
         (temporary / "tmp").mkdir()  # the folder around it can't be removed from inside
-        rules = _rules(root, [own, temporary]) | {str(temporary / "tmp"): Access.WRITE}
+        caches = sandbox_paths.caches()
+        rules = _rules(root, [own, temporary], caches) | {str(temporary / "tmp"): Access.WRITE}
         sandbox.use(
             Sandbox(
                 program=program,
                 project=str(root),
                 worktrees=str(worktrees.folder_for(root)) if in_worktrees else "",
                 rules=rules,
+                caches=[str(cache.resolve()) for cache in caches if cache.is_dir()],
                 project_settings=confinement.project_settings(subfolder),
                 placeholders=confinement.placeholders(subfolder),
                 added=added,
@@ -86,10 +91,12 @@ def entered(
         yield {"TMPDIR": str(temporary / "tmp"), DOOR_VARIABLE: str(own / "door")}
 
 
-def announcement() -> str:
-    """Words what the sandbox that has been entered does, and what it does not."""
+def announcements(spec: LaunchSpec) -> Iterator[Notice]:
+    """Yields what the sandbox that has been entered does, and what the host's own adds to that."""
     current = sandbox.current()
     assert current
+    kind = HOSTS[spec.host]
+    limits = kind.module("sandbox").limits(spec) if kind.has_own_sandbox else ""
     places = [
         "the worktree" if current.worktrees else "the project",
         "a temporary folder",
@@ -97,10 +104,13 @@ def announcement() -> str:
         "the host's sessions",
     ]
     added = f" You added: {names(current.added)}." if current.added else ""
-    return (
+    network = "The network stays open to the checks." if limits else "The network stays open."
+    yield Notice(
         f"Sandbox: writes go only to {', '.join(places[:-1])} and {places[-1]}.{added} "
-        "SSH keys and cloud credentials are hidden. The network stays open."
+        f"SSH keys and cloud credentials are hidden. {network}"
     )
+    if limits:
+        yield Notice(limits, Level.WARNING)
 
 
 def explained(error: AutoloopError) -> AutoloopError:
@@ -131,7 +141,7 @@ def _program() -> str:
     return str(Path(program).absolute())
 
 
-def _rules(root: Path, own_folders: list[Path]) -> dict[str, Access]:
+def _rules(root: Path, own_folders: list[Path], caches: list[Path]) -> dict[str, Access]:
     """Returns the rules that hold for every program, wherever in the project it starts."""
     home = Path.home()
     needed = [root, *own_folders, sys.executable, sys.prefix, autoloop.__file__, *_sockets()]
@@ -139,7 +149,7 @@ def _rules(root: Path, own_folders: list[Path]) -> dict[str, Access]:
     rules = kept_in_sight([*map(str, needed), *named])
     # They may be inside a place that can be written.
     rules |= rules_of([home, root, worktrees.folder_for(root).parent], Access.READ)
-    rules |= rules_of(sandbox_paths.caches(), Access.WRITE)
+    rules |= rules_of(caches, Access.WRITE)
     if project.is_repository(root):
         # A worktree's commits go there too.
         git_folder = (root / project.git_path(root, "config")).parent

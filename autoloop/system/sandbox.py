@@ -35,6 +35,8 @@ class Sandbox:
     # The folder of the project's worktrees if the run works in those, or else empty.
     worktrees: str
     rules: dict[str, Access]
+    # The package caches among those, which a host with a sandbox of its own has to open too.
+    caches: list[str]
     # The hosts' settings in a project, by their paths from its root.
     project_settings: list[str]
     # Those of them that may be empty folders, made only so that they can be guarded.

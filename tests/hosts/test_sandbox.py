@@ -6,8 +6,10 @@ import signal
 import socket
 import sys
 import tarfile
+import tempfile
 import zipfile
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -44,6 +46,16 @@ true
 
 
 @pytest.fixture
+def tmp_path(tmp_path, host):
+    """Codex's own sandbox has a /dev of its own, and so would not see a home in /dev/shm."""
+    if host == CODEX:
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+            yield Path(folder)
+    else:
+        yield tmp_path
+
+
+@pytest.fixture
 def project(home, new_project):
     """A project in a home that has a keepsake and a key."""
     # .ci/run may still be installing it.
@@ -71,11 +83,9 @@ def configure(project, lines):
     (folder / ".config/autoloop/config.toml").write_text(f"sandbox-paths = {paths}\n{lines}\n")
 
 
-def without_codexs_own_sandbox(project):
-    """That would refuse the same writes, and those to the package caches too."""
-    if project.host == CODEX:
-        settings = project.home.settings
-        settings.write_text('sandbox_mode = "danger-full-access"\n' + settings.read_text())
+def tell_codex(project, line):
+    settings = project.home.settings
+    settings.write_text(f"{line}\n{settings.read_text()}")
 
 
 def assert_was_confined(project, caller):
@@ -105,7 +115,6 @@ def write_packages(folder):
 
 @on(CLAUDE, on_demand=EVERY_HOST)
 def test_a_plan_with_jobs_installs_packages_and_commits_and_can_remove_nothing(project):
-    without_codexs_own_sandbox(project)
     home = project.home
     write_packages(home.folder)
     files = {
@@ -140,7 +149,8 @@ def test_a_plan_with_jobs_installs_packages_and_commits_and_can_remove_nothing(p
     commands = ("--check=sh probe.sh check", "--setup=sh probe.sh setup", "--review")
     said = project.autoloop("run", "--sandbox", *flags, *commands).stdout
 
-    assert "The network stays open." in said
+    assert ("The network stays open." in said) is (project.host != CODEX)
+    assert said.count("can't reach the network") == (project.host == CODEX)
     assert "You and the checks run in a sandbox" in project.requests[0].text
     for caller in ("agent", "check", "setup", "hook", "reviewer"):
         assert_was_confined(project, caller)
@@ -153,7 +163,6 @@ def test_a_plan_with_jobs_installs_packages_and_commits_and_can_remove_nothing(p
 
 @on(STAND_IN, on_demand=EVERY_HOST)
 def test_the_default_in_the_config_holds_when_detached_resumed_and_checked(project):
-    without_codexs_own_sandbox(project)
     configure(project, "sandbox = true")
     begin(project, **{"probe.sh": PROBE})
     gate = project.gate()
@@ -244,9 +253,30 @@ def test_a_codex_whose_own_sandbox_does_not_start_inside_is_refused(project):
     )
     bwrap.chmod(0o755)
     assert "danger-full-access" in project.autoloop("run", "--sandbox", "Fix it", code=2).stderr
-    without_codexs_own_sandbox(project)
+    tell_codex(project, 'sandbox_mode = "danger-full-access"')
     project.script(*FINISH)
     project.autoloop("run", "--sandbox", "Fix it")
+
+
+@pytest.mark.on_demand
+@on(CODEX)
+def test_codex_keeps_the_persons_settings_and_the_printed_fix_opens_its_network(project):
+    home = project.home.folder
+    (home / "added").mkdir()
+    (home / ".config/autoloop").mkdir(parents=True, exist_ok=True)
+    (home / ".config/autoloop/config.toml").write_text('sandbox-paths = ["~/added"]\n')
+    tell_codex(project, f'sandbox_workspace_write.writable_roots = ["{home / "added"}"]')
+    tell_codex(project, "sandbox_workspace_write.network_access = true")
+    project.script(shell("touch ~/added/one ~/.cache/one shop.py"), DONE_WITH_NO_TEST)
+    assert "The network stays open." in project.autoloop("run", "--sandbox", "Fix it").stdout
+    assert (home / "added/one").exists()
+    assert (home / ".cache/one").exists()
+
+    tell_codex(project, 'sandbox_mode = "read-only"')
+    project.script(shell("touch ~/.cache/two"), DONE_WITH_NO_TEST)
+    project.model.reviews += [shell("touch ~/.cache/two"), PASS]
+    assert "can't write any file" in project.autoloop("run", "--sandbox", "--review", "Look").stdout
+    assert not (home / ".cache/two").exists()
 
 
 @pytest.mark.on_demand

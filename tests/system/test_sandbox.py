@@ -15,6 +15,7 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.hosts import confinement
+from autoloop.hosts.codex import sandbox as codex_sandbox
 from autoloop.loop.commands import config
 from autoloop.run.sandbox import entered
 from autoloop.system import command, folders, sandbox
@@ -288,3 +289,33 @@ def test_macos_is_given_the_same_paths_and_those_that_are_not_there(home, root, 
     assert f'(allow file-write* (subpath "{root}"))' in profile
     assert f'(deny file-write* (subpath "{root}/opencode.json"))' in profile
     assert f'(deny file-read-data (subpath "{home}/.ssh"))' in profile
+
+
+def test_codex_is_given_the_caches_only_in_the_sandbox(home, root):
+    assert codex_sandbox.thread_choices(root) == {"cwd": str(root)}
+    with entered(root, in_worktrees=False):
+        roots = codex_sandbox.thread_choices(root)["runtimeWorkspaceRoots"]
+    assert roots[:2] == [str(root), str(home / ".cache")]
+
+
+WRITES = {"type": "workspaceWrite", "writableRoots": ["/cache"], "networkAccess": True}
+
+
+@pytest.mark.parametrize(
+    ("policy", "profile", "refused", "fix"),
+    [
+        (WRITES | {"networkAccess": False}, "", "reach the network", "network_access = true"),
+        (WRITES | {"writableRoots": []}, "", "write to /cache/npm", "writable_roots"),
+        ({"type": "readOnly"}, "", "write any file or reach", '"workspace-write" at the top and'),
+        ({"type": "readOnly"}, "strict", "write any file", "the permission profile strict"),
+    ],
+)
+def test_what_codexs_own_sandbox_refuses_is_said_with_the_fix(policy, profile, refused, fix):
+    said = codex_sandbox.worded(policy, ["/cache/npm"], profile)
+    assert f"can't {refused}" in said
+    assert fix in said
+
+
+@pytest.mark.parametrize("policy", [WRITES, {"type": "dangerFullAccess"}])
+def test_nothing_is_said_of_a_codex_that_refuses_no_more(policy):
+    assert codex_sandbox.worded(policy, ["/cache/npm"], "") == ""

@@ -10,6 +10,7 @@ from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import one_line
 from autoloop.hosts.codex import install
 from autoloop.hosts.codex.app_server import AppServer
+from autoloop.hosts.codex.sandbox import thread_choices
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec
 from autoloop.system import sandbox
@@ -108,7 +109,7 @@ class LaunchedCodex(AppServer, LaunchedHost):
     def _choices(self) -> Json:
         model, _, effort = self.spec.model.partition("#")
         config = {"model_reasoning_effort": effort} if effort else None
-        return {"cwd": str(self.spec.directory), "model": model or None, "config": config}
+        return thread_choices(self.spec.directory) | {"model": model or None, "config": config}
 
     def say(self, text: str, **more: object) -> None:
         parts = [{"type": "text", "text": text}]

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from autoloop.core.budget import Usage
 from autoloop.hosts import reviewers
-from autoloop.hosts.codex import install, transcript
+from autoloop.hosts.codex import install, sandbox, transcript
 from autoloop.hosts.launch import flags
 from autoloop.hosts.reviewers import ReviewerSpec
 from autoloop.loop.driver.host import HostError, ReviewRequest
@@ -42,6 +42,7 @@ async def review(spec: ReviewerSpec, request: ReviewRequest) -> str:
 
     config = install.user_config()
     words = [*_REVIEW, *spec.flags, *model_flags(spec.model)]
+    words += (f"--add-dir={cache}" for cache in sandbox.caches())
     # Codex reads a project's own rules only in a folder that it trusts.
     trust = config.get("projects", {}).get(str(request.project), {}).get("trust_level")
     if trust:
