@@ -16,7 +16,7 @@ ATTEMPT_ENDED = "attempt-ended"
 SAVED_WORK = "saved-work"
 # A checkpoint has failed, or does not hold every file.
 CHECKPOINT_WARNING = "checkpoint-warning"
-# A check fails at a baseline, and could get worse unnoticed.
+# A check fails at a baseline, and so could get worse unnoticed or will refuse every claim.
 UNREAD_FAILURE = "unread-failure"
 
 

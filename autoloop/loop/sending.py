@@ -279,8 +279,8 @@ def _label(change: Change, inputs: PromptInputs, *, is_start: bool) -> tuple[str
     summary = mode_of(state).summary()
     if is_start and not delivery.cursor:
         baseline = notices.baseline(state.proof.baseline) if state.proof.baseline else ""
-        unread = verification.unread_failures(state)
-        remarks = lines_of(baseline, unread, summary.at_start, *state.saving.warnings)
+        warning = verification.on_old_failures(state)
+        remarks = lines_of(baseline, warning, summary.at_start, *state.saving.warnings)
         return state.briefing.start_notice, remarks
     if delivery.why is Why.RESUMED and not delivery.cursor:
         terms = notices.terms(state.loop, change.pins)
@@ -312,6 +312,7 @@ def prompt_inputs(change: Change) -> PromptInputs:
         may_be_last=budget.may_be_last_turn(state.loop, spent, last_turn),
         pinned=state.terms.pinned,
         baseline=state.proof.baseline or (),
+        must_mend_baseline=bool(verification.old_failures_to_mend(state)),
         evidence=_evidence_to_tell(state),
         weakened=state.proof.weakened if tells_findings else (),
         to_mend=review.findings if review and why in (Why.REVIEW_FAILED, Why.RESUMED) else (),

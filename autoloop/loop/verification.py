@@ -11,13 +11,13 @@ from typing import Any, ClassVar
 from autoloop.core.budget import Usage
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.evidence import NOT_STARTED, Evidence, Ruling, Verdict
+from autoloop.core.evidence import NOT_STARTED, Evidence, Result, Ruling, Verdict
 from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.lazy import dataclass
 from autoloop.core.loop import DOUBTS, Loop, Reason
 from autoloop.core.message import offer
 from autoloop.core.notice import UNREAD_FAILURE, Level, Notice
-from autoloop.core.text import digest, lines_of, one_line, sentences_of, tail
+from autoloop.core.text import digest, lines_of, names, one_line, sentences_of, tail
 from autoloop.core.turn import Turn
 from autoloop.core.values import spell_seconds
 from autoloop.loop import quota, stopping, terms, turn_log
@@ -31,7 +31,7 @@ from autoloop.loop.rules.decisions import Retry, Verify, Why
 from autoloop.loop.state import LoopState, file_of
 from autoloop.loop.state.files import Checked
 from autoloop.loop.state.parts import VERIFYING
-from autoloop.loop.wording import notices
+from autoloop.loop.wording import notices, sentences
 from autoloop.proof import judge, own_runs
 from autoloop.proof.check_run import CheckRun
 from autoloop.proof.claim_guard import ClaimGuard
@@ -359,17 +359,35 @@ def take_baseline(change: Change, evidence: Evidence, refusal: str) -> None:
         state.proof.take_results(state.proof.baseline, checked, state.saving.latest)
         if evidence.results:  # the first message's label shows it
             change.log(Notice(notices.baseline(evidence.results)))
-        unread = unread_failures(state)
-        if unread:
+        warning = on_old_failures(state)
+        if warning:
             say = change.tell if state.delivery.sent_at else change.log  # a later task has no label
-            say(Notice(unread, Level.WARNING, kind=UNREAD_FAILURE))
+            say(Notice(warning, Level.WARNING, kind=UNREAD_FAILURE))
 
 
-def unread_failures(state: LoopState) -> str:
-    """Warns of failing checks that prove little. Only one task among many can end with one."""
-    if not mode_of(state).has_many_tasks:
+def on_old_failures(state: LoopState) -> str:
+    """Says what follows from the checks that fail at the baseline.
+
+    One task among many can end with such a check, which may then prove little. No other work can.
+    """
+    if mode_of(state).has_many_tasks:
+        return lines_of(*notices.unread_failures(state.proof.baseline or ()))
+    failing = [f"`{one_line(result.check.name, 60)}`" for result in old_failures_to_mend(state)]
+    if not failing:
         return ""
-    return lines_of(*notices.unread_failures(state.proof.baseline or ()))
+    words = sentences.FAIL_ALREADY if failing[1:] else sentences.FAILS_ALREADY
+    return words.format(names(failing))
+
+
+def old_failures_to_mend(state: LoopState) -> list[Result]:
+    """Returns the failures at the baseline that will refuse a claim, whatever the task is.
+
+    With `until_green` they are the task, and need no word.
+    """
+    loop = state.as_locked
+    if mode_of(state).has_many_tasks or loop.until_green or not loop.ends_on_claim:
+        return []
+    return [result for result in state.proof.baseline or () if result.failure]
 
 
 def baseline_refusal(loop: Loop, evidence: Evidence) -> str:

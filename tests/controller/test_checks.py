@@ -26,6 +26,22 @@ def runs(chat):
     return (chat.root / "runs").read_text().count("ran")
 
 
+def test_both_are_told_at_the_start_that_a_check_which_fails_already_has_to_pass(chat):
+    start(chat, '--check "test -f fixed" --check true')
+    line = "The loop can't be done until `test -f fixed` passes, and it fails already."
+    assert chat.notices.count(line) == 1
+    assert line in chat.sent[0].label
+    assert "can't be done until what fails already passes" in chat.sent[0].text
+
+
+@pytest.mark.parametrize(
+    "flags", ["--check true", "--check false --forever", "--check false --until-green"]
+)
+def test_nobody_is_told_so_where_no_old_failure_stands_in_the_way(chat, flags):
+    start(chat, flags)
+    assert "can't be done" not in chat.sent[0].label + chat.sent[0].text
+
+
 def test_checks_run_before_the_first_turn_and_on_claims_only(chat):
     assert "test -f fixed`: exit 1" in start(chat)
     assert any(notice.startswith("Baseline: 0/1 passing") for notice in chat.notices)

@@ -60,6 +60,8 @@ class PromptInputs:
     may_be_last: bool = False
     pinned: Sequence[str] = ()
     baseline: Sequence[Result] = ()
+    # A check fails at the baseline, and no claim is accepted until it passes.
+    must_mend_baseline: bool = False
     # The evidence on the last turn.
     evidence: Evidence = field(default_factory=Evidence)
     weakened: Sequence[Finding] = ()
@@ -273,7 +275,8 @@ def _baseline(loop: Loop, inputs: PromptInputs, share: float) -> str:
         return ""
     title = f"The checks before {inputs.brief.BEFORE_WORK}:"
     said = "\n".join(f"{result.check}: {result.failure or 'passed'}" for result in inputs.baseline)
-    return quote(title, said, int(_OUTPUT_ROOM * share), inputs.file)
+    quoted = quote(title, said, int(_OUTPUT_ROOM * share), inputs.file)
+    return lines_of(quoted, sentences.MEND_OLD_FAILURES if inputs.must_mend_baseline else "")
 
 
 def _warnings(inputs: PromptInputs) -> tuple[str, ...]:

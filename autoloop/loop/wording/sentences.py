@@ -47,6 +47,13 @@ TEST_RULE = f"- Add a test that fails without your change, unless one already do
 WHY_NOT_SHOWN = "Why your tests show nothing (data):"
 
 CHECKS_RULE = "- autoloop itself runs these checks {}, and all must pass:"
+MEND_OLD_FAILURES = (
+    "The loop can't be done until what fails already passes, even if your task did not cause it. "
+    "Mend that too or, if it is not yours to mend, do the task and then promise BLOCKED."
+)
+# The same for the person, of one check and of several.
+FAILS_ALREADY = "The loop can't be done until {} passes, and it fails already."
+FAIL_ALREADY = "The loop can't be done until {} pass, and they fail already."
 PINS_RULE = "- These are pinned. Changing, adding or removing such a file stops the loop:"
 REFUSED = "Your promise was not accepted:"
 
