@@ -268,11 +268,11 @@ def resume_request(
     if state and task:
         name = mode_of(state).vet_resume(controller.loops.database, replace(request, task=task))
         request = replace(request, task=name, loop=state.id)
-    asked = controller.commands.awaiting_acceptance(state) if accept else ""
+    asked = controller.commands.awaiting_acceptance(state, request.task) if accept else ""
     if asked:
         confirm(f"{asked}\nAccept that?", "resume --accept")
         latest = controller.loops.refresh(state.id) if state else None
-        if controller.commands.awaiting_acceptance(latest) != asked:
+        if controller.commands.awaiting_acceptance(latest, request.task) != asked:
             raise AutoloopError("The state file changed again meanwhile. Try once more.")
     return replace(request, accept=bool(asked))
 

@@ -9,7 +9,7 @@ from enum import StrEnum
 from autoloop.core import reply
 from autoloop.core.budget import Usage
 from autoloop.core.lazy import dataclass, lazy_regex
-from autoloop.core.text import clip, one_line, printable
+from autoloop.core.text import as_sentence, clip, one_line, printable
 
 _MOST_POINTS = 12
 _POINT_LENGTH = 1200
@@ -61,7 +61,8 @@ class Review:
     @property
     def objection(self) -> str:
         """What it holds against the claim, in one line."""
-        said = " ".join(self.findings) or self.summary or "It gave no reason."
+        points = self.findings or (self.summary or "It gave no reason.",)
+        said = " ".join(map(as_sentence, points))
         return one_line(said, _MOST_POINTS * _POINT_LENGTH)
 
 

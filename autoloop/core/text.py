@@ -108,6 +108,12 @@ def names(items: Sequence[object]) -> str:
     return ", ".join(one_line(str(item), 160) for item in items[:_MOST_NAMES]) + more
 
 
+def as_sentence(text: str) -> str:
+    """Ends a text with a full stop, unless it is empty or has an end of its own."""
+    has_end = not text or text.rstrip('")').endswith((".", "!", "?", "…"))
+    return text if has_end else text + "."
+
+
 def sentences_of(*parts: str) -> str:
     """Joins the parts that are not empty, with a space between them."""
     return message.join(" ", parts)

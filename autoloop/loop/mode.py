@@ -40,8 +40,6 @@ class Summary:
     tasks: str = ""
     # For the first message's label.
     at_start: str = ""
-    # What `resume --accept` would agree to.
-    to_accept: str = ""
     # Other loops are at work for this one.
     has_children: bool = False
     # The tasks whose work only checkpoints hold, each with the loop that has those.
@@ -167,6 +165,10 @@ class Mode:
     def vet_resume(self, database: Database, request: Control) -> str:
         """Returns the plain name of the request's task. It raises unless that could go on."""
         raise UsageError(notices.NO_TASKS)
+
+    def to_accept(self, task: str) -> str:
+        """Says what `resume --accept` agrees to: of the task with this plain name, or of all."""
+        return ""
 
     def on_resume(self, change: Change, request: Control) -> None:
         """Is called while the state still has the reason for which the loop had stopped."""

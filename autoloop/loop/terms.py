@@ -7,7 +7,7 @@ from typing import Any
 
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.settings import OPTIONS
-from autoloop.core.text import one_line
+from autoloop.core.text import lines_of, one_line
 from autoloop.core.turn import Call
 from autoloop.core.writing_calls import may_write_state_file
 from autoloop.loop import stopping
@@ -31,15 +31,14 @@ def unaccepted(state: LoopState) -> str:
     return ". ".join(part for part in (in_file, state.terms.changed_pins) if part)
 
 
-def acceptable(state: LoopState) -> str:
-    """Says all that `resume --accept` would agree to."""
+def acceptable(state: LoopState, task: str = "") -> str:
+    """Says all that `resume --accept` would agree to. `task` is the plain name of its `--task`."""
     parts = [unaccepted(state), state.work.off_course]
     if state.acceptable_findings:
         parts.append(f"In spite of: {'; '.join(map(str, state.acceptable_findings))}")
     if state.acceptable_review:
         parts.append(f"In spite of the reviewer: {state.acceptable_review.objection}")
-    parts.append(mode_of(state).summary().to_accept)
-    return ". ".join(part for part in parts if part)
+    return lines_of(*parts, mode_of(state).to_accept(task))
 
 
 def accept(change: Change) -> None:

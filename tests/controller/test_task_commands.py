@@ -158,6 +158,9 @@ def test_accepting_one_task_that_needs_no_change_ticks_no_other(chat):
         pass
     chat.command("resume --task t2 --accept")
     assert statuses(chat) == ["unchanged", "done"]
+    accepted = next(said for said in chat.notices if "Accepted." in said)
+    assert "T2 Till" in accepted
+    assert "T1" not in accepted
 
 
 def test_a_task_with_no_id_keeps_its_past_when_it_is_reworded(chat, autoloop):

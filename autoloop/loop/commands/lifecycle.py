@@ -263,11 +263,11 @@ class Commands(Part):
         self._look_at_pins(loop)
         self._resume_in_own_session(loop, request, shown)
 
-    def awaiting_acceptance(self, state: LoopState | None) -> str:
+    def awaiting_acceptance(self, state: LoopState | None, task: str) -> str:
         """Says what `resume --accept` would agree to, for a loop or else for an unknown file."""
         if state:
             self._look_at_pins(state.id)
-            return terms.acceptable(self._database.state(state.id))
+            return terms.acceptable(self._database.state(state.id), task)
         own = self._choices.for_new_loop("", {}).values
         for file in self._loops.unknown_files():
             parsed = _parse_unknown(file, disk.read(self._root / file) or b"")
@@ -496,13 +496,12 @@ def _ends_by_consent(change: Change, request: Control) -> bool:
 
 def _resume(change: Change, request: Control, remark: str = "") -> None:
     state = change.state
-    if request.task:
-        mode_of(state).vet_resume(change.database, request)
+    task = mode_of(state).vet_resume(change.database, request) if request.task else ""
     unaccepted = terms.unaccepted(state)
     if unaccepted and not request.accept:
         raise AutoloopError(f"{unaccepted}\nIf you agree: " + notices.RESUME + " --accept")
     is_done = _ends_by_consent(change, request)
-    accepted = terms.acceptable(state) if request.accept else ""
+    accepted = terms.acceptable(state, task) if request.accept else ""
     if accepted:
         refuse_clashes(vars(state.loop))
         terms.accept(change)

@@ -18,7 +18,16 @@ from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.core.notice import Level, Notice
 from autoloop.core.reply import MAX_QUESTION_LENGTH
 from autoloop.core.settings import LOCKED, OPTIONS, Setting
-from autoloop.core.text import clip, counted, lines_of, names, one_line, printable, sentences_of
+from autoloop.core.text import (
+    as_sentence,
+    clip,
+    counted,
+    lines_of,
+    names,
+    one_line,
+    printable,
+    sentences_of,
+)
 from autoloop.loop.rules.decisions import Why
 from autoloop.loop.state.files import Account
 from autoloop.loop.state.parts import VERIFYING
@@ -420,8 +429,7 @@ def stopped(headline: str, reason: Reason, detail: str, *, ended: bool) -> Notic
     elif "\n" in detail:
         text = lines_of(sentences_of(headline, detail), go_on(reason))
     else:
-        has_end = not detail or detail.rstrip('")').endswith((".", "!", "?"))
-        text = sentences_of(headline, detail + ("" if has_end else "."), go_on(reason))
+        text = sentences_of(headline, as_sentence(detail), go_on(reason))
     return Notice(text, level, lasting=True, kind=notice.STOP)
 
 

@@ -177,16 +177,9 @@ class PlanMode(Mode):
 
     def summary(self) -> Summary:
         own = self.own
-        unchanged = (
-            f"{parked.task} ({parked.detail})" for parked in own.waiting_as(Fate.UNCHANGED)
-        )
-        to_tick = "; ".join(unchanged)
-        to_accept = [f"To tick with no change: {to_tick}"] if to_tick else []
-        to_accept += [wording.in_spite_of_review(one) for one in own.waiting if one.objection]
         return Summary(
             progress=wording.progress(self.state),
             tasks=wording.tasks_done(self.state),
-            to_accept=". ".join(to_accept),
             has_children=bool(own.running),
             set_aside=tuple(
                 (parked.job or self.state.id, str(parked.task))
@@ -264,6 +257,9 @@ class PlanMode(Mode):
         from autoloop.modes.plan import send_back
 
         return send_back.vet(self.state, database, request).handle
+
+    def to_accept(self, task: str) -> str:
+        return wording.to_accept([one for one in self.own.waiting if task in ("", one.name)])
 
     def on_resume(self, change: Change, request: Control) -> None:
         """Unless one task is named, a note or a resume at the plan's end is for all that wait."""

@@ -18,6 +18,7 @@ from autoloop.core.message import offer
 from autoloop.core.notice import Level, Notice
 from autoloop.core.reply import MAX_QUESTION_LENGTH
 from autoloop.core.text import (
+    as_sentence,
     both_ends,
     clip,
     counted,
@@ -240,7 +241,7 @@ def task_ended(account: Account) -> Notice:
         text = f'{task} is not ticked, as no file changed. The agent says: "{detail}"'
     else:
         # A question is given whole when the plan stops, with the command that answers it.
-        why = "The agent has a question." if account.question else detail
+        why = "The agent has a question." if account.question else as_sentence(detail)
         saved = f"Its work is saved, and taken out of: {names(account.files)}."
         text = sentences_of(
             f"{task} is set aside.", why, account.remark, saved if account.handle else ""
@@ -300,7 +301,7 @@ def tasks_done(state: LoopState) -> str:
     if state.parent or not plan.total:
         return ""
     if plan.done < plan.total:
-        verb = "is" if plan.done == 1 else "are"
+        verb = "is" if 1 in (plan.done, plan.total) else "are"
         parts = [f"{plan.done} of {counted(plan.total, 'task')} {verb} done."]
     else:
         parts = [f"All {plan.total} tasks are done." if plan.total > 1 else "The one task is done."]
@@ -353,8 +354,13 @@ def _waiting_task(parked: Parked) -> str:
     return lines_of(f"{subject} is set aside. " + detail, again, overrule)
 
 
-def in_spite_of_review(parked: Parked) -> str:
-    return f"{parked.task}, in spite of the reviewer: {parked.objection}"
+def to_accept(waiting: Sequence[Parked]) -> str:
+    """Says what accepting these tasks agrees to."""
+    unchanged = [f"{one.task} ({one.detail})" for one in waiting if one.fate is Fate.UNCHANGED]
+    to_tick = f"To tick with no change: {'; '.join(unchanged)}" if unchanged else ""
+    doubted = [one for one in waiting if one.objection]
+    overruled = (f"{one.task}, in spite of the reviewer: {one.objection}" for one in doubted)
+    return lines_of(to_tick, *overruled)
 
 
 def _held_up(held_up: Sequence[tuple[Parked, list[TaskName]]]) -> Iterator[str]:
