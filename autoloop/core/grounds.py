@@ -44,6 +44,8 @@ class Grounds:
     # The agent's closing summary, and the steps that it has left out.
     summary: str = ""
     left_out: tuple[str, ...] = ()
+    # What the reviewer held against it, and the person has overruled.
+    overruled: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         why_not = f"It is not verified: {self.why_not}." if self.why_not else ""

@@ -111,6 +111,7 @@ def claimed_work(state: LoopState, turn: Turn | None) -> ClaimedWork:
         has_no_change=bool(is_as_found),
         has_accepted=bool(state.proof.accepted_findings),
         has_agreed_edits=bool(state.reviewing.agreed),
+        overruled=state.reviewing.overruled,
     )
 
 

@@ -90,7 +90,10 @@ def restored(state: LoopState, request: Control, restore: Restore) -> str:
     lines = list(_restored_files(request, result))
     lines += _passed_over(state, request, result.passed_over, restore.as_left)
     if restore.has_lists:
-        lines.append("The lists went back too. The agent is told with its next message.")
+        lines.append(
+            "The agent's lists of completed and next steps went back too. "
+            "It is told with its next message."
+        )
     if result.changed and request.undo:
         command = offer(Verb.RESTORE) + f" {result.before} {loop}"
         lines.append("For the files as they were just now: " + command)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from autoloop.core.attempt import TaskName
 from autoloop.core.errors import UsageError
+from autoloop.core.grounds import Grounds
 from autoloop.core.lazy import dataclass
 from autoloop.core.loop import mode_name
 from autoloop.loop.database import Database
@@ -93,6 +94,8 @@ class TaskNow:
     outcome: str
     # Its attempts that have ended, the oldest first.
     accounts: Sequence[Account] = ()
+    # The grounds of each finished attempt whose work is in the files, the oldest first.
+    kept_grounds: Sequence[Grounds] = ()
     # What the person wrote below its title.
     asked: str = ""
     # What to say of it in place of its last account's detail.
@@ -107,11 +110,15 @@ class TaskNow:
     job: int = 0
     # All of its work, as far as checkpoints have it.
     work: Sequence[StoredFiles] = ()
-    # The commands that show it, go on with it, bring back its saved work, and drop it.
+    # Where a drop has taken its work out, if that is not the person's own checkout.
+    dropped_from: str = ""
+    # The commands that show it, go on with it, bring back its saved work, drop it, and bring
+    # a drop to the person's own branch.
     read: Action | None = None
     resume: Action | None = None
     bring_back: Action | None = None
     drop: Action | None = None
+    merge_drop: Action | None = None
 
     @property
     def account(self) -> Account | None:
@@ -187,6 +194,7 @@ class ModeReport:
                 account.task,
                 account.fate.value,
                 accounts=[account],
+                kept_grounds=[account.grounds] if account.grounds else [],
                 commits=[account.commit] if account.commit else [],
             )
             for account in database.tasks(self.state.id)[-1:]

@@ -331,6 +331,7 @@ def grounds_json(grounds: Grounds | None) -> dict[str, Any]:
             "grounds": None,
             "shownBy": (),
             "summary": None,
+            "overruled": (),
         }
     return {
         "verified": grounds.is_verified,
@@ -338,4 +339,5 @@ def grounds_json(grounds: Grounds | None) -> dict[str, Any]:
         "grounds": str(grounds),
         "shownBy": grounds.shown_by,
         "summary": grounds.summary or None,
+        "overruled": grounds.overruled,
     }

@@ -74,6 +74,7 @@ def test_a_restore_takes_back_files_and_lists_tells_the_agent_and_can_be_undone(
     status = git(night.root, "ls-files", "-s") + git(night.root, "log", "--all")
     said = cli("restore", "0")
     assert "added   notes.txt" in said
+    assert "lists of completed and next steps went back" in said
     assert "autoloop restore --undo --loop 1" in said
     assert text_of(night, "src/app.py") == "uncommitted\n"
     assert text_of(night, "lexer.py") == "one\n"

@@ -134,3 +134,18 @@ def test_a_restore_makes_the_removed_worktree_of_a_finished_loop_again(project, 
     assert str(done.root) in autoloop("restore", "0")
     assert ticks(done) == "x "
     assert ticks(project) == "  "
+
+
+def test_a_drop_after_the_merge_names_its_branch_and_how_to_get_it(project, done, autoloop):
+    merge = f"git merge {BRANCH}"
+    git(project.root, *merge.split()[1:])
+    said = autoloop("restore", "--drop", "T1")
+    assert f"is dropped on the branch {BRANCH}." in said
+    assert f"Your own checkout has not changed. To bring this to it: {merge}\n" in said
+    shown = on_terminal(autoloop)
+    assert f"taken out of the branch {BRANCH}." in shown
+    assert f"Bring the drop to your branch: {merge}\n" in shown
+
+    git(project.root, *merge.split()[1:])
+    assert not (project.root / "cart.py").exists()
+    assert merge not in on_terminal(autoloop)

@@ -8,7 +8,8 @@ import pytest
 
 from autoloop.demo.reply import Reply
 from autoloop.loop import headlines
-from autoloop.report.morning import facts, wording
+from autoloop.report.morning import description, facts, terminal, wording
+from autoloop.report.morning.escaping import Anonymous
 from tests.controller.test_doubts import TESTS, UNITTEST, WRONG
 from tests.hosts.world import shell
 from tests.support import DONE, PASS, UNSURE, fail, git
@@ -26,6 +27,13 @@ def reviews(project):
 
 def verdicts(log):
     return [review.verdict for review in log]
+
+
+def morning(project, state):
+    """Returns the report as a terminal shows it, and as a pull request's description."""
+    report = facts.gather(state, project.database, time.time(), str)
+    shown = " ".join(" ".join(terminal.lines(report, 100)).split())
+    return shown, description.text(report, Anonymous(state.root, []))
 
 
 def commit(project, **files):
@@ -116,13 +124,18 @@ def test_findings_go_to_the_agent_and_the_next_review_sees_them_and_the_fix(proj
 
 def test_after_two_rounds_the_person_decides_and_can_overrule(project, session):
     project.script(*GREET, *MEND, *MEND)
-    project.model.reviews += [fail("One"), fail("Two"), fail("French is missing")]
+    project.model.reviews += [fail("One"), fail("Two"), fail("French is missing", "Greek too")]
     session.start(START)
     state = session.stopped("unproven")
-    assert "French is missing" in state.ending.detail
+    findings = "French is missing. Greek too."
+    assert findings in state.ending.detail
     session.control("resume --accept")
-    assert "You overruled the reviewer." in session.stopped("done").ending.detail
+    state = session.stopped("done")
+    assert "You overruled the reviewer." in state.ending.detail
     assert len(project.model.requests) == 9
+    shown, described = morning(project, state)
+    assert f"You overruled the reviewer on: {findings}" in shown
+    assert f"The author overruled the reviewing model: {findings}" in described
 
 
 def test_a_resume_tells_the_findings_and_allows_two_more_rounds(project, session):

@@ -14,7 +14,7 @@ from autoloop.report.morning import description, escaping
 from tests.controller import test_plans as plans
 from tests.report.conftest import HOSTILE
 from tests.report.test_report import facts_of
-from tests.support import DONE, git
+from tests.support import DONE, commit_files, git
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 SUMMARY = "**Added** it:\n- the model\n- its view\n\n## Assumptions\n- Prices are whole"
@@ -124,3 +124,27 @@ def test_a_long_plan_fits_a_pull_request(three_tasks, item):
     text = description.text(gathered, escaping.Anonymous("/project", []))
     assert len(text) < 65_536
     assert re.search(r"- and 1\d\d more", text)
+
+
+def test_it_cites_only_commits_that_the_branch_has_now(three_tasks, autoloop):
+    root = three_tasks.root
+    branch = git(root, "branch", "--show-current").strip()
+    git(root, "checkout", "-q", "--detach", "HEAD~3")
+    git(root, "commit", "-q", "--allow-empty", "-m", "A colleague's")
+    git(root, "rebase", "-q", "HEAD", branch)
+    git(root, "reset", "-q", "--soft", "HEAD~2")
+    git(root, "commit", "-q", "-m", "The rest, squashed")
+    cart = git(root, "rev-parse", "HEAD~").strip()
+    text = autoloop("report")
+    assert f"**T1 Add the cart** ({cart[:7]}):" in text
+    assert "**T3 Write the manual**\n" in text
+    assert facts_of(autoloop)["tasks"][0]["commit"] == cart
+
+
+def test_it_does_not_cite_a_plan_that_is_not_committed(chat, autoloop):
+    commit_files(chat, {"shop.py": ""})
+    chat.write("PLAN.md", "- [ ] T1 Cart\n- [ ] T2 Manual\n")
+    chat.start("--plan PLAN.md --debounce 0")
+    plans.do(chat, "cart.py")
+    assert "PLAN.md" not in autoloop("report")
+    assert "PLAN.md" not in facts_of(autoloop)["title"]

@@ -9,6 +9,7 @@ from autoloop.modes.score import report_plot
 from tests.controller import test_endings as shop
 from tests.controller import test_plans as plans
 from tests.controller import test_scores as scores
+from tests.controller.test_task_commands import command
 from tests.report.terminal import on_terminal
 from tests.report.test_report import facts_of
 from tests.support import DONE
@@ -138,3 +139,19 @@ def test_a_try_that_was_taken_back_does_not_set_the_scale(outlier, shape):
     assert best.y - start.y > 60
     assert plot.marks[1].shape == shape
     assert 0 <= plot.marks[1].y <= 100
+
+
+def test_a_task_that_was_sent_back_keeps_what_showed_its_first_go(chat, autoloop):
+    shop.begin(chat, f"--plan PLAN.md {shop.CHECK}", **{"PLAN.md": "- [ ] T1 Add tax\n"})
+    chat.write("shop.py", shop.WITH_TAX)
+    chat.reply("Working.")
+    shown = on_terminal(autoloop)
+    assert "0 of 1 task is done" in shown
+    assert "These results are from before the agent began." in shown
+    shop.add_tax(chat)
+    command(chat, "resume --task T1 Document it")
+    plans.do(chat, "README.md")
+    (task,) = facts_of(autoloop)["tasks"]
+    assert not task["verified"]
+    assert "done, nothing broke (verified before it was sent back)" in on_terminal(autoloop)
+    assert re.search(r"- Before it was sent back: Verified: .*test_tax", autoloop("report"))

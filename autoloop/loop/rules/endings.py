@@ -32,12 +32,20 @@ class ClaimedWork:
     has_accepted: bool = False
     # The reviewer has.
     has_agreed_edits: bool = False
+    # The reviewer's findings and doubts that the person has overruled.
+    overruled: tuple[str, ...] = ()
 
 
 def grounds_of(evidence: Evidence, work: ClaimedWork) -> Grounds:
     results = evidence.results or ()
     shown = evidence.red_to_green
-    said = Grounds(DoneAs.AGENTS_WORD, "", summary=_summary(work), left_out=work.left_out)
+    said = Grounds(
+        DoneAs.AGENTS_WORD,
+        "",
+        summary=_summary(work),
+        left_out=work.left_out,
+        overruled=work.overruled,
+    )
     if not results:
         return replace(said, seen="there is no check")
     if not (shown.names or any(map(says_something, results))):

@@ -11,7 +11,7 @@ from autoloop.core.budget import Spent
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, StateFileError, UsageError
 from autoloop.core.message import offer
-from autoloop.core.text import names, sentences_of
+from autoloop.core.text import lines_of, names, sentences_of
 from autoloop.loop import checkpoints
 from autoloop.loop.attempts import real_path
 from autoloop.loop.change import Change
@@ -210,7 +210,13 @@ class Drop(TaskDrop):
     def outcome(self) -> str:
         what = "is no longer dropped" if self._is_undo else "is dropped"
         committed = f"Committed as {self._commit[:7]}." if self._commit else ""
-        return sentences_of(f"{self._task.task.subject} {what}.", committed, self._remark)
+        tree = self._state.worktree
+        if not tree:
+            return sentences_of(f"{self._task.task.subject} {what}.", committed, self._remark)
+        place = f"on the branch {tree.branch}" if self._commit else "in the loop's worktree"
+        said = sentences_of(f"{self._task.task.subject} {what} {place}.", committed, self._remark)
+        merge = f"To bring this to it: {tree.merge_command}" if self._commit else ""
+        return lines_of(said, sentences_of("Your own checkout has not changed.", merge))
 
 
 def _refuse(state: LoopState, task: task_status.TaskStatus, *, is_undo: bool) -> None:
@@ -238,7 +244,15 @@ def _refuse(state: LoopState, task: task_status.TaskStatus, *, is_undo: bool) ->
 def _parked_by(accounts: tuple[Account, ...]) -> tuple[Parked, ...]:
     """Returns the task as its last account left it waiting, if it did."""
     return tuple(
-        Parked(one.task, one.fate, one.detail, one.handle, job=one.job, question=one.question)
+        Parked(
+            one.task,
+            one.fate,
+            one.detail,
+            one.handle,
+            job=one.job,
+            question=one.question,
+            objection=one.objection,
+        )
         for one in accounts[-1:]
         if one.fate in (Fate.SET_ASIDE, Fate.UNCHANGED)
     )

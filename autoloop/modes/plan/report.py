@@ -16,6 +16,7 @@ from autoloop.core.lazy import lazy_regex
 from autoloop.core.loop import PLAN_TASK, Reason
 from autoloop.core.message import offer
 from autoloop.core.text import lines_of, names, one_line
+from autoloop.core.world import Worktree
 from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
@@ -36,8 +37,9 @@ from autoloop.report.mode import (
     TaskNow,
     ViewPart,
 )
-from autoloop.report.morning import Facts
+from autoloop.report.morning import Facts, branch
 from autoloop.report.rows import Row, Tone
+from autoloop.workspace import worktrees
 from autoloop.workspace.checkpoints.join_changes import Changes
 from autoloop.workspace.commits import history
 
@@ -130,12 +132,14 @@ class PlanReport(ModeReport):
             self._task_now(one, in_plan.get(one.task.key), work.get(one.task.key, []))
             for one in statuses
         ]
-        title = plan.title or own_words or f"Work through {file}"
+        is_shared = branch.has_file(self.state, file)
+        source = f"The tasks are from `{file}`." if is_shared else ""
+        title = plan.title or own_words or (f"Work through {file}" if is_shared else PLAN_TASK)
         chosen = [task for task in tasks if self.own.only in ("", task.name.key)]
         return MorningPart(
             facts={"plan": file or None},
             title=chosen[0].name.title if len(chosen) == 1 else title,
-            purpose=lines_of(_introduction(plan), own_words, f"The tasks are from `{file}`."),
+            purpose=lines_of(_introduction(plan), own_words, source) or title,
             tasks=tasks,
             to_accept=unchanged,
             to_decide=list(self._to_decide(statuses)),
@@ -151,6 +155,7 @@ class PlanReport(ModeReport):
             name=task.task,
             outcome="open" if task.status is Status.WAITING else task.status.value,
             accounts=task.accounts,
+            kept_grounds=[account.grounds for account in task.kept if account.grounds],
             asked=_details(in_plan) if in_plan else "",
             detail="" if task.account else task.detail,
             question=task.question,
@@ -164,6 +169,8 @@ class PlanReport(ModeReport):
             bring_back=self._bring_back(task),
             drop=self._drop(task) if is_open_to_commands else None,
         )
+        if state.worktree and task.account and task.status is Status.DROPPED:
+            return _dropped_in_worktree(now, state.worktree, task.account.commit)
         commit = _unrecorded_commit(task.worker, Path(state.root)) if task.worker else ""
         if commit:
             return replace(now, outcome="committed", detail=_CUT_OFF, commits=[commit])
@@ -234,6 +241,17 @@ class PlanReport(ModeReport):
 
 
 REPORT = PlanReport
+
+
+def _dropped_in_worktree(task: TaskNow, tree: Worktree, revert: str) -> TaskNow:
+    """The person may have merged the task's work before they dropped it."""
+    if not revert:
+        return replace(task, dropped_from="the loop's worktree")
+    merge = None
+    with suppress(OSError):  # the project itself is gone
+        if worktrees.tip_of(tree) and not worktrees.is_merged(tree, revert):
+            merge = Action("Bring the drop to your branch", tree.merge_command)
+    return replace(task, dropped_from=f"the branch {tree.branch}", merge_drop=merge)
 
 
 def _task_json(task: TaskName) -> Facts:

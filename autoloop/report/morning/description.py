@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import names, sentences_of
@@ -75,13 +75,18 @@ class _Writer:
     def _task(self, task: Facts) -> str:
         block = wording.task_block(task, self.facts)
         line = f"**{self.write.text(block.name)}**"
-        if block.commits:  # GitHub links these
-            line += f" ({', '.join(commit[:7] for commit in block.commits)})"
+        if block.commits:
+            line += self._cited(block.commits)
         elif any(other["commits"] for other in self.facts["tasks"]):
             line += " (not committed)"
         if task["asked"]:
             line += f": {self.write.text(_as_prose(task['asked']))}"
         return "\n  ".join([line, *self._about(block)])
+
+    def _cited(self, commits: Sequence[str]) -> str:
+        """Names the commits that the reader has, which GitHub links."""
+        ids = [commit[:7] for commit in commits if commit in self.report.commits_on_branch]
+        return f" ({', '.join(ids)})" if ids else ""
 
     def _about(self, block: Block) -> Iterator[str]:
         """Yields the lines of a list about a task or a loop."""
@@ -108,7 +113,8 @@ class _Writer:
         return self.write.path(file["path"]) + remark
 
     def _to_look_at(self) -> str:
-        lists = [
+        lists = [self.write.bullets(_overruled(self.facts))]
+        lists += [
             self._findings(need) for need in self.facts["needs"] if need["kind"] in _FOR_REVIEWER
         ]
         for listing in wording.listings_of_loop(self.facts):
@@ -123,8 +129,8 @@ class _Writer:
         def finding(place: int) -> str:
             line = f"{label}: {self.write.text(wording.without_edit_ids(need['items'][place]))}"
             link = need["links"][place] if need["links"] else None
-            if link and link["path"] and commits.get(link["task"]):
-                line += f" ({', '.join(commit[:7] for commit in commits[link['task']])})"
+            if link and link["path"]:
+                line += self._cited(commits.get(link["task"], ()))
             return line
 
         return self.write.bullets(range(len(need["items"])), finding)
@@ -164,6 +170,17 @@ class _Writer:
 
 def _section(title: str, body: str) -> list[str]:
     return [f"## {title}", body] if body else []
+
+
+def _overruled(facts: Facts) -> list[str]:
+    said = "The author overruled the reviewing model"
+    if not wording.has_tasks(facts):
+        return [f"{said}: {point}" for point in facts["proof"]["overruled"]]
+    return [
+        f"{said} on {wording.task_name(task)}: {point}"
+        for task in facts["tasks"]
+        for point in task["overruled"]
+    ]
 
 
 def _not_done(task: Facts, facts: Facts) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.evidence import Check, Result
@@ -14,8 +16,8 @@ from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
 from autoloop.report.actions import Spell
-from autoloop.report.mode import ModeReport, MorningPart, report_of
-from autoloop.report.morning import Facts, commands, file_changes, iterations, needs, tasks
+from autoloop.report.mode import ModeReport, MorningPart, TaskNow, report_of
+from autoloop.report.morning import Facts, branch, commands, file_changes, iterations, needs, tasks
 from autoloop.report.morning.file_changes import FileChanges
 from autoloop.report.status import allowance_json, allowance_lines, grounds_json
 from autoloop.system.masking import masked
@@ -31,11 +33,15 @@ class MorningReport:
     facts: Facts
     mode: ModeReport
     changes: FileChanges
+    # Those of the tasks' commits that the loop's branch has.
+    commits_on_branch: Collection[str]
 
 
 def gather(state: LoopState, database: Database, now: float, spell: Spell) -> MorningReport:
     mode = report_of(state)
     part = mode.morning(database, spell)
+    ids = branch.present_ids(state, [commit for task in part.tasks for commit in task.commits])
+    part = replace(part, tasks=[_with_present_ids(task, ids) for task in part.tasks])
     changes = file_changes.of(state, database, part.tasks)
     title = one_line(
         masked(part.title or state.loop.task).strip().partition("\n")[0], _TITLE_LENGTH
@@ -96,7 +102,11 @@ def gather(state: LoopState, database: Database, now: float, spell: Spell) -> Mo
             for action in commands.for_pull_request(state, changes, part, title)
         ],
     }
-    return MorningReport(masked(facts | part.facts), mode, changes)
+    return MorningReport(masked(facts | part.facts), mode, changes, set(ids.values()))
+
+
+def _with_present_ids(task: TaskNow, ids: Mapping[str, str]) -> TaskNow:
+    return replace(task, commits=[ids.get(commit, commit) for commit in task.commits])
 
 
 def _proof(state: LoopState, part: MorningPart) -> Facts:

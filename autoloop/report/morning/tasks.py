@@ -76,7 +76,10 @@ def _entry(task: TaskNow, turns: TaskTurns, changes: FileChanges, spell: Spell) 
     spent = [account.spent for account in accounts]
     jobs = [*(account.job for account in accounts), task.job]
     assumptions, earlier_assumptions = _assumptions(accounts, turns)
-    actions = [action for action in (task.read, task.resume, task.bring_back, task.drop) if action]
+    actions = (task.read, task.resume, task.bring_back, task.drop, task.merge_drop)
+    grounds = last.grounds if last else None
+    earlier_grounds = task.kept_grounds[:-1] if grounds else task.kept_grounds
+    overruled = (point for one in task.kept_grounds for point in one.overruled)
     restore = task.bring_back if task.outcome == "set-aside" else task.drop
     return {
         "key": task.name.key,
@@ -84,9 +87,12 @@ def _entry(task: TaskNow, turns: TaskTurns, changes: FileChanges, spell: Spell) 
         "title": task.name.title,
         "asked": task.asked or None,
         "outcome": task.outcome,
-        **grounds_json(last.grounds if last else None),
+        **grounds_json(grounds),
+        "overruled": list(dict.fromkeys(overruled)),
+        "earlierEndings": [grounds_json(one) for one in earlier_grounds],
         "detail": spell(detail) or None,
         "remark": (last.remark if last else "") or None,
+        "droppedFrom": task.dropped_from or None,
         "question": task.question or None,
         "notes": task.notes,
         "waitsFor": task.waits_for,
@@ -103,7 +109,7 @@ def _entry(task: TaskNow, turns: TaskTurns, changes: FileChanges, spell: Spell) 
         "cost": round(sum(one.max_cost for one in spent), 6) or None,
         "command": restore.as_json(spell) if restore else None,
         "readCommand": task.read.as_json(spell) if task.read else None,
-        "commands": [action.as_json(spell) for action in actions],
+        "commands": [action.as_json(spell) for action in actions if action],
     }
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from autoloop.core.grounds import DoneAs
 from autoloop.core.lazy import dataclass, lazy_regex
-from autoloop.core.text import counted, names, one_line
+from autoloop.core.text import as_sentence, counted, names, one_line
 from autoloop.core.values import spell_seconds
 from autoloop.loop.rules.endings import MOST_NAMED
 from autoloop.report.mode import Listing, ModeReport
@@ -43,10 +43,6 @@ _TASK_RESULTS = {
     "sent-back": ("sent back", "plain"),
 }
 _VERDICTS = {"pass": "Passed", "fail": "Sent back", "unsure": "Unsure", None: "No verdict"}
-_SAVED_WORK = {
-    "set-aside": "Its work is saved, and the agent goes on from there.",
-    "dropped": "Its work is saved, and taken out of the files.",
-}
 _BOLD = lazy_regex(r"(?<!\S)\*\*(\w[^*\n]*(?<!\s))\*\*(?!\w)")
 _EDIT_ID = lazy_regex(r" \(edit [0-9a-f]{6}\)")
 
@@ -87,15 +83,15 @@ def task_block(task: Facts, facts: Facts) -> Block:
     if task["grounds"]:  # the rest of its detail is said elsewhere, but for the judge's reason
         _, judged, reason = ending.partition(" The judge: ")
         ending = task["grounds"] + judged + reason
-    elif task["outcome"] in _SAVED_WORK:  # why one was set aside is among what needs the person
-        has_work = task["changes"] and task["changes"]["count"]
-        ending = task["remark"] or (_SAVED_WORK[task["outcome"]] if has_work else "")
+    elif task["outcome"] in ("set-aside", "dropped"):  # what needs the person has the reason
+        ending = task["remark"] or _saved_work(task)
     elif task["outcome"] == "unchanged" and not _has_ended(facts):
         ending = ""
     listings = [
         Listing("You said", task["notes"], False),
+        Listing("Before it was sent back", [one["grounds"] for one in task["earlierEndings"]]),
         *_listings_of_work(task, task["assumptions"]),
-        *_listings_of_reviews(facts, task["key"]),
+        *_listings_of_reviews(facts, task["key"], task["overruled"]),
         Listing("Assumed before it was sent back", task["earlierAssumptions"], False),
     ]
     offered = [command for need in facts["needs"] for command in need["commands"]]
@@ -122,7 +118,7 @@ def _loop_block(facts: Facts, mode: ModeReport) -> Block:
         *(mode.listings(facts) or [completed]),
         Listing("Still to do", outcome["nextSteps"]),
         *_listings_of_work(proof, facts["assumptions"]),
-        *_listings_of_reviews(facts, None),
+        *_listings_of_reviews(facts, None, proof["overruled"]),
     ]
     return Block(
         key="",
@@ -144,17 +140,18 @@ def _listings_of_work(done: Facts, assumptions: Sequence[str]) -> list[Listing]:
     return [Listing("Also shown by", more_tests, False), Listing("Assumed", unsaid)]
 
 
-def _listings_of_reviews(facts: Facts, task: str | None) -> list[Listing]:
+def _listings_of_reviews(facts: Facts, task: str | None, overruled: Sequence[str]) -> list[Listing]:
     """Returns each verdict on a task, or on a loop's own work, and the reviewer's remarks."""
     reviews = [review for review in facts["reviews"] if review["task"] == task]
     verdicts = []
     for review in reviews:
         figures = ", ".join(filter(None, [review["model"], *_spent(review)]))
-        said = " ".join(review["findings"]) or review["summary"] or ""
+        said = " ".join(map(as_sentence, review["findings"])) or review["summary"] or ""
         verdicts.append(one_line(f"{_VERDICTS[review['verdict']]} ({figures}). {said}", 2000))
     remarks = (one_line(remark, 1000) for review in reviews for remark in review["remarks"])
     return [
         Listing("Review", verdicts, False),
+        Listing("You overruled the reviewer on", overruled, False),
         Listing("The reviewing model remarks", list(dict.fromkeys(remarks))),
     ]
 
@@ -231,7 +228,7 @@ def checks_ran(facts: Facts) -> str:
     if not ran:
         return "The record does not say when the checks last ran."
     if ran["iteration"] is None:
-        return "The checks have not run since the start."
+        return "These results are from before the agent began. The checks have not run on its work."
     return "Files may have changed since the checks last ran."
 
 
@@ -337,11 +334,21 @@ def task_name(task: Facts) -> str:
     return one_line(f"{task['id']} {task['title']}", 240)
 
 
+def _saved_work(task: Facts) -> str:
+    if not (task["changes"] and task["changes"]["count"]):
+        return ""
+    if task["outcome"] == "set-aside":
+        return "Its work is saved, and the agent goes on from there."
+    return f"Its work is saved, and taken out of {task['droppedFrom'] or 'the files'}."
+
+
 def _task_result(task: Facts) -> tuple[str, str]:
     if task["verified"]:
         return "done, verified", "good"
     if task["ending"]:
-        return f"done, {DoneAs(task['ending']).words}", "plain"
+        was_verified = any(one["verified"] for one in task["earlierEndings"])
+        before = " (verified before it was sent back)" if was_verified else ""
+        return f"done, {DoneAs(task['ending']).words}{before}", "plain"
     if task["question"]:
         return "needs your answer", "warn"
     if task["waitsFor"]:
