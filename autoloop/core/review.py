@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from autoloop.core import reply
 from autoloop.core.budget import Usage
+from autoloop.core.evidence import Finding, Ruling
 from autoloop.core.lazy import dataclass, lazy_regex
 from autoloop.core.text import as_sentence, clip, one_line, printable
 
@@ -39,6 +40,28 @@ class ReviewVerdict(StrEnum):
 
 
 @dataclass(frozen=True)
+class PendingClaim:
+    """A claim that has passed everything but its review, with what the agent said in making it."""
+
+    # A digest of the task and the notes that it answers.
+    asked_for: str
+    # It is false if the claim is the judge's, or that of checks that pass.
+    is_promised: bool
+    summary: str = ""
+    no_test: str = ""
+    left_out: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    commit_message: str = ""
+    # What it lists as completed, and which of the person's steps it closes.
+    completed: tuple[str, ...] = ()
+    closed_steps: tuple[str, ...] = ()
+    # The bent tests that the agent stands by, and its reason.
+    weakened: tuple[Finding, ...] = ()
+    plea: str = ""
+    ruling: Ruling | None = None
+
+
+@dataclass(frozen=True)
 class Review:
     """One reviewer's session, and what came of it."""
 
@@ -57,6 +80,8 @@ class Review:
     model: str = ""
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0
+    # The claim that it holds back, which stands if the person overrules it.
+    claim: PendingClaim | None = None
 
     @property
     def objection(self) -> str:

@@ -16,8 +16,9 @@ from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Loop
 from autoloop.core.notice import Notice
-from autoloop.core.review import Review, ReviewVerdict, read_review
-from autoloop.core.text import counted, lines_of, one_line, sentences_of
+from autoloop.core.reply import Promise
+from autoloop.core.review import PendingClaim, Review, ReviewVerdict, read_review
+from autoloop.core.text import counted, digest, lines_of, one_line, sentences_of
 from autoloop.core.turn import Turn
 from autoloop.core.values import spell_seconds
 from autoloop.loop import checkpoints, progress, quota, verification
@@ -165,6 +166,8 @@ class AskReviewer(LocalEffect[ReviewersAnswer]):
         is_cut_short = budget.used_up(state.loop, change.spent)
         if not (review.verdict or is_cut_short) and state.reviewing.retried == self.turn:
             review = replace(review, verdict=ReviewVerdict.UNSURE)
+        if review.verdict in (ReviewVerdict.FAIL, ReviewVerdict.UNSURE):
+            review = replace(review, claim=state.reviewing.claim)
         _log(change, review)
         if review.verdict:
             _take_verdict(state, review)
@@ -188,8 +191,35 @@ def known_of(state: LoopState) -> Reviewed:
     return Reviewed(is_needed=True, review=review, failure=failure, rounds=own.rounds)
 
 
-def ask(change: Change, turn: Turn) -> AskReviewer | Later:
-    """Returns the effect that has the claim of this turn reviewed."""
+def keep_claim(state: LoopState, turn: Turn) -> PendingClaim:
+    """Keeps this turn's claim, so that no other turn is needed if its review is put off."""
+    work = progress.claimed_work(state, turn)
+    attempt = state.work.attempt
+    claim = PendingClaim(
+        asked_for=asked_for(state),
+        is_promised=turn.last_word.promise is Promise.DONE,
+        summary=work.summary,
+        no_test=work.no_test,
+        left_out=work.left_out,
+        assumptions=state.progress.assumptions[attempt.assumed if attempt else 0 :],
+        commit_message=attempt.message if attempt else "",
+        completed=state.progress.added,
+        closed_steps=state.progress.closed_steps,
+        weakened=state.proof.weakened,
+        plea=masked(claims.plea_in(turn)),
+        ruling=state.proof.evidence.ruling,
+    )
+    state.reviewing.claim = claim
+    return claim
+
+
+def asked_for(state: LoopState) -> str:
+    loop = state.as_told
+    return digest(ascii((loop.task, loop.notes, state.progress.own_steps)))
+
+
+def ask(change: Change, claim: PendingClaim) -> AskReviewer | Later:
+    """Returns the effect that has the claim reviewed."""
     from autoloop.proof.review.copy import ReviewCopy
     from autoloop.proof.review.prompt import ReviewBrief
 
@@ -201,20 +231,18 @@ def ask(change: Change, turn: Turn) -> AskReviewer | Later:
     if later:
         return later
     evidence = state.proof.evidence
-    work = progress.claimed_work(state, turn)
-    assumed_before = state.work.attempt.assumed if state.work.attempt else 0
     is_second_try = own.retried == state.proof.evidence_for
     brief = ReviewBrief(
         task=loop.task,
         scope=mode_of(state).brief(change).for_reviewer(),
-        notes=(*loop.notes, *state.progress.closed_steps),
+        notes=(*loop.notes, *claim.closed_steps),
         results=evidence.results or (),
         excused=evidence.excused,
-        summary=lines_of(work.summary, work.no_test, *state.progress.added),
-        assumptions=state.progress.assumptions[assumed_before:],
-        left_out=work.left_out,
+        summary=lines_of(claim.summary, claim.no_test, *claim.completed),
+        assumptions=claim.assumptions,
+        left_out=claim.left_out,
         bent=evidence.findings,
-        plea=claims.plea_in(turn),
+        plea=claim.plea,
         earlier=own.open if own.open and own.open.findings else None,
         overruled=own.overruled,
         last_try=own.log[-1].summary if is_second_try and own.log else "",

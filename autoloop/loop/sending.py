@@ -12,7 +12,15 @@ from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.text import digest, lines_of, one_line
 from autoloop.core.world import Owner, Process
-from autoloop.loop import attempts, checkpoints, fallbacks, quota, stopping, verification
+from autoloop.loop import (
+    attempts,
+    checkpoints,
+    fallbacks,
+    pending_claim,
+    quota,
+    stopping,
+    verification,
+)
 from autoloop.loop.change import Change
 from autoloop.loop.effects import Effect, Later, Renew, Step
 from autoloop.loop.mode import mode_of
@@ -36,7 +44,7 @@ _RESTORE_SECONDS = 0.5
 
 class Sending(Part):
     @changing
-    def prepare(self, change: Change) -> Effect[Any] | None:
+    def prepare(self, change: Change) -> Effect[Any] | Later | None:
         """Returns what has to run next while the loop `is_preparing`."""
         return _prepare(change)
 
@@ -146,7 +154,7 @@ def next_step(change: Change, message_id: str = "") -> Step:
 
 def is_preparing(state: LoopState) -> bool:
     """Whether an effect has to run before the loop can send anything."""
-    if state.needs_baseline or mode_of(state).is_preparing():
+    if state.needs_baseline or pending_claim.is_due(state) or mode_of(state).is_preparing():
         return True
     if state.waiting.is_for(quota.WAIT):  # the checkpoint is taken at its end
         return False
@@ -184,12 +192,21 @@ def _is_new_iteration(state: LoopState) -> bool:
     return state.phase is Phase.DUE and not state.delivery.repeats_turn
 
 
-def _prepare(change: Change) -> Effect[Any] | None:
-    """Does what lies between turns, in this order: the checkpoint, the attempt and the baseline.
+def _prepare(change: Change) -> Effect[Any] | Later | None:
+    """Does what lies between turns, and weighs a claim that needs no other turn.
 
-    It returns the effect that has to run first. None means that nothing has to: the message can be
-    written, unless the loop has stopped meanwhile.
+    It returns what has to come first. None means that nothing has to: the message can be written,
+    unless the loop has stopped meanwhile.
     """
+    state = change.state
+    effect = None if pending_claim.is_being_weighed(state) else _prepare_attempt(change)
+    if effect or not pending_claim.is_due(state):
+        return effect
+    return pending_claim.weigh(change) or _prepare(change)
+
+
+def _prepare_attempt(change: Change) -> Effect[Any] | None:
+    """Sees to the checkpoint, the attempt and the baseline, in this order."""
     state = change.state
     mode = mode_of(state)
     verification.skip_late_baseline(state)
@@ -263,6 +280,7 @@ def _record(change: Change, message_id: str) -> Send:
     state.briefing.brought_back = ""
     state.waiting.reset_for_turn()
     state.work.reset_for_turn()
+    state.reviewing.drop_claim()
     state.terms.reset_for_turn()
     for part in state.modes.values():
         part.reset_for_turn()

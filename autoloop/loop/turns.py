@@ -10,7 +10,6 @@ from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.reply import Promise
-from autoloop.core.text import sentences_of
 from autoloop.core.turn import Background, TranscriptSlice, Turn, TurnEnding, TurnMark
 from autoloop.core.values import spell_seconds
 from autoloop.loop import (
@@ -33,14 +32,13 @@ from autoloop.loop.mode import mode_of
 from autoloop.loop.rules.decisions import (
     Close,
     Continue,
-    Decision,
-    Fate,
     Retry,
     RuleInputs,
     Stop,
     Verify,
     Wait,
     Why,
+    outcome_of,
 )
 from autoloop.loop.rules.guards import Streaks
 from autoloop.loop.state import LoopState
@@ -156,8 +154,10 @@ def _close_last_turn(change: Change, turn: Turn) -> None:
     state = change.state
     state.waiting.background = turn.background or ()
     state.meter.stop_clock(change.now)
-    if turn.used_tools and not verification.has_looked_at(state, turn):
-        state.proof.outdate()
+    if not verification.has_looked_at(state, turn):
+        state.reviewing.drop_claim()
+        if turn.used_tools:
+            state.proof.outdate()
     _record_turn(change, turn, Stop(Reason(state.loop.reason), state.ending.detail))
     stopping.save_files(change)
 
@@ -165,6 +165,7 @@ def _close_last_turn(change: Change, turn: Turn) -> None:
 def _decide(change: Change, turn: Turn) -> Effect[Any] | Later | None:
     state = change.state
     state.work.outdate_decision()  # the person has begun this turn while an attempt was closing
+    state.reviewing.drop_claim()
     turn = _with_refused_call(state, turn)
     background = _sort_background(change, turn)
     if turn.changed_files:
@@ -206,7 +207,7 @@ def _decide(change: Change, turn: Turn) -> Effect[Any] | Later | None:
 
 def _gather(change: Change, turn: Turn, wanted: Verify) -> Effect[Any] | Later:
     if wanted is Verify.REVIEW:
-        return reviewing.ask(change, turn)
+        return reviewing.ask(change, reviewing.keep_claim(change.state, turn))
     return verification.ask(change, turn, wanted)
 
 
@@ -302,15 +303,11 @@ def _go_on(change: Change, turn: Turn, decision: Continue, overdue: tuple[Backgr
 def _stop(change: Change, turn: Turn, decision: Stop, running: tuple[Background, ...]) -> None:
     state = change.state
     state.waiting.background = running
+    if decision.lacks_review:
+        reviewing.keep_claim(state, turn)
     _record_turn(change, turn, decision)
-    detail = decision.detail
-    if decision.reason is Reason.DONE:
-        detail = sentences_of(detail, notices.asides(state.proof.flaky, state.progress.left_out))
     ends_background = bool(running) and decision.reason.is_limit
-    stopping.stop(
-        change, decision.reason, detail, interrupt=ends_background, grounds=decision.grounds
-    )
-    verification.hold_claim(state)
+    verification.stop_as_decided(change, decision, interrupt=ends_background)
 
 
 def _retry(change: Change, turn: Turn, decision: Retry) -> None:
@@ -348,7 +345,7 @@ def _wait(change: Change, decision: Wait) -> None:
 def _record_turn(change: Change, turn: Turn, decision: Continue | Stop | Retry | Close) -> None:
     """Records the turn as decided, and makes the state ready for the next."""
     state = change.state
-    outcome = _outcome_of(decision)
+    outcome = outcome_of(decision)
     verification.close_turn(state, turn, outcome)
     progress.settle(change, turn, outcome)
     entry = turn_log.entry(state, turn, decision, change.spent - state.meter.spent_at_send)
@@ -367,14 +364,3 @@ def _record_turn(change: Change, turn: Turn, decision: Continue | Stop | Retry |
     state.progress.reset_for_turn()
     state.guards.reset_for_turn()
     state.terms.reset_for_turn()
-
-
-def _outcome_of(decision: Decision) -> Reason | Why | None:
-    match decision:
-        case Stop(reason):
-            return reason
-        case Close(Fate.DONE):
-            return Reason.DONE
-        case Continue(why):
-            return why
-    return None

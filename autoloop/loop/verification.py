@@ -27,7 +27,7 @@ from autoloop.loop.driver.host import Host, HostError, Judges
 from autoloop.loop.effects import Effect, Later, LocalEffect
 from autoloop.loop.mode import mode_of
 from autoloop.loop.rules import retries
-from autoloop.loop.rules.decisions import Retry, Verify, Why
+from autoloop.loop.rules.decisions import Retry, Stop, Verify, Why
 from autoloop.loop.state import LoopState, file_of
 from autoloop.loop.state.files import Checked
 from autoloop.loop.state.parts import VERIFYING
@@ -492,8 +492,13 @@ def close_turn(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> No
         proof.judge_failures += 1
 
 
-def hold_claim(state: LoopState) -> None:
-    """Follows a stop. If only findings are in a claim's way, the person's consent ends the loop."""
+def stop_as_decided(change: Change, decision: Stop, *, interrupt: bool = False) -> None:
+    """Stops the loop. If only findings are in a claim's way, the person's consent will end it."""
+    state = change.state
+    detail = decision.detail
+    if decision.reason is Reason.DONE:
+        detail = sentences_of(detail, notices.asides(state.proof.flaky, state.progress.left_out))
+    stopping.stop(change, decision.reason, detail, interrupt=interrupt, grounds=decision.grounds)
     evidence = state.proof.evidence
     is_agreed = not evidence.ruling or evidence.ruling.verdict is Verdict.DONE
     is_held = has_every_result(state) and is_agreed and state.loop.reason in DOUBTS

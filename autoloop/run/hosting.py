@@ -332,7 +332,8 @@ class Hosting:
         if state:
             self._show_tool_calls(before=now)
             self._observer.update(self._database.state(state.id))
-            has_begun = state.phase is not Phase.ASKED or state.waiting.is_for(quota.WAIT)
+            is_in_long_wait = state.waiting.is_for(quota.WAIT, "review", "rate-limit", "outage")
+            has_begun = state.phase is not Phase.ASKED or is_in_long_wait
             if state.loop.active and has_begun:
                 self._observer.begun()
 

@@ -218,7 +218,27 @@ def test_a_limit_is_waited_out_and_a_lost_login_calls_the_person(project, sessio
     session.start(START)
     assert "the reviewer: Slow down" in session.waits_for("rate-limit").detail
     assert "Log in" in session.stopped("error").ending.detail
+    project.model.reviews += [PASS]
+    session.control("resume")
+    assert session.stopped("done").ending.grounds.summary == "Both are in."
     assert len(project.requests) == 2
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_after_a_budget_the_review_comes_first_unless_the_files_have_changed(
+    project, session, is_edited
+):
+    project.script(*GREET, *MEND)
+    project.model.reviews += [PASS] if is_edited else [fail("German is missing"), PASS]
+    session.start(f"{START} --tokens 200")
+    assert "yet to be reviewed" in session.stopped("max-tokens").ending.detail
+    if is_edited:
+        (project.folder / "greet.txt").write_text("hi\n")
+    session.control("set --tokens off")
+    session.control("resume")
+    session.stopped("done")
+    assert len(project.requests) == 4
+    assert ("German is missing" in project.requests[2].messages[-1]) is not is_edited
 
 
 def test_a_review_ends_at_the_budget(project, session):
@@ -241,6 +261,10 @@ def test_a_pause_ends_the_review_and_its_cost_counts(project, session):
     state = session.stopped("paused")
     assert state.reviewing.log == ()
     project.until(lambda: session.state.meter.usage.tokens == 330)
+    project.model.reviews += [PASS]
+    session.control("resume")
+    session.stopped("done")
+    assert len(project.requests) == 2
 
 
 def test_a_reviewer_on_another_host_needs_a_run(project, session):
@@ -276,22 +300,52 @@ def test_in_a_plan_each_task_is_reviewed_alone_and_one_that_fails_is_set_aside(p
     assert git(project.folder, "ls-files").split() == ["PLAN.md", "part.txt"]
 
 
-@pytest.mark.parametrize("changes_it", [False, True])
-def test_a_task_that_is_overruled_is_committed_unless_the_agent_changes_it(
-    project, session, changes_it
-):
+def test_a_task_that_is_overruled_is_checked_and_committed_with_no_request(project, session):
     commit(project, PLAN_dot_md="- [ ] T1 Greet\n- [ ] T2 Part\n")
-    again = MEND if changes_it else (shell("cat greet.txt"), DONE)
-    project.script(*GREET, shell("echo bye > part.txt"), DONE, *again)
-    project.model.reviews += [UNSURE, UNSURE, PASS]
-    session.start("--plan PLAN.md --debounce 0 --review")
+    claim = f"Both are in.\n\n## Commit Message\nSay hello\n\n{DONE}"
+    project.script(GREET[0], claim, shell("echo bye > part.txt"), DONE)
+    project.model.reviews += [UNSURE, UNSURE]
+    session.start('--plan PLAN.md --debounce 0 --review --check "test -f greet.txt"')
     assert "resume --task T1 --accept" in session.stopped("set-aside").ending.detail
     session.control("resume --task T1 --accept")
     project.until(lambda: "greet.txt" in git(project.folder, "ls-files"))
     state = session.stopped("set-aside")
     assert "part.txt" not in git(project.folder, "ls-files")
-    assert len(reviews(project)) == 2 + changes_it
-    assert ("You overruled" in project.database.tasks(state.id)[-1].detail) is not changes_it
+    assert len(project.model.requests) == 6
+    assert git(project.folder, "log", "-1", "--format=%s") == "Say hello\n"
+    account = project.database.tasks(state.id)[-1]
+    assert "You overruled" in account.detail
+    assert account.grounds.is_verified
+    assert account.grounds.summary == "Both are in."
+    assert "T2" not in project.notice("Accepted.")
+    shown, described = morning(project, state)
+    assert "You overruled the reviewer on: Only a native speaker" in shown
+    assert "overruled the reviewing model on T1 Greet: Only a native speaker" in described
+
+
+@pytest.mark.parametrize(
+    ("note", "second_task", "told"),
+    [
+        ('"Add German"', "echo bye > part.txt", "Add German"),
+        ("", "echo bye > greet.txt", "as far as it still fits"),
+        ("", "echo bye > strict", "It lacks German"),
+    ],
+)
+def test_overruled_work_that_needs_a_turn_is_reviewed_once_it_changes(
+    project, session, note, second_task, told
+):
+    check = "test ! -f strict -o ! -f greet.txt || grep hallo greet.txt || ! echo It lacks German\n"
+    commit(project, PLAN_dot_md="- [ ] T1 Greet\n- [ ] T2 Part\n", check_dot_sh=check)
+    claim = f"No test can show this, as it is text.\n\n{DONE}"
+    project.script(GREET[0], claim, shell(second_task), claim, MEND[0], claim)
+    project.model.reviews += [UNSURE, PASS, PASS]
+    session.start('--plan PLAN.md --debounce 0 --review --check "sh check.sh"')
+    session.stopped("set-aside")
+    session.control(f"resume --task T1 --accept {note}")
+    state = session.stopped("done")
+    assert told in project.requests[4].messages[-1]
+    assert len(reviews(project)) == 3
+    assert "You overruled" not in project.database.tasks(state.id)[-1].detail
 
 
 def test_the_report_gives_each_verdict_with_its_cost_and_the_remarks(project, session):

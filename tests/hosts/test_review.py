@@ -90,7 +90,7 @@ def test_each_job_is_reviewed_before_it_lands(project):
     assert sorted(review["verdict"] for review in report["reviews"]) == ["pass", "unsure"]
     assert not reviewers(project)
 
-    written.remove("two")
+    requests = len(project.model.requests)
     overrule = f"{project.home.command} run --resume --task=T2 --accept"
     printed, code = pexpect.run(
         overrule,
@@ -101,7 +101,8 @@ def test_each_job_is_reviewed_before_it_lands(project):
         timeout=120,
     )
     assert code == 0, printed
-    assert len(reviews(project)) == 2
+    assert b"T2 Count two, in spite of the reviewer" in printed
+    assert len(project.model.requests) == requests
 
 
 @pytest.mark.on_demand

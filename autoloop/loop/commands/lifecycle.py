@@ -21,7 +21,15 @@ from autoloop.core.notice import Notice
 from autoloop.core.settings import LOCKED, Source, refuse_clashes
 from autoloop.core.text import lines_of, printable, sentences_of
 from autoloop.core.world import Owner
-from autoloop.loop import attempts, headlines, progress, stopping, terms, verification
+from autoloop.loop import (
+    attempts,
+    headlines,
+    pending_claim,
+    progress,
+    stopping,
+    terms,
+    verification,
+)
 from autoloop.loop.change import Change
 from autoloop.loop.commands.config import ChosenOptions
 from autoloop.loop.commands.options import Choices
@@ -526,6 +534,7 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
     else:
         change.restores_file = True
         stopping.resume(change, request, remark)
+        pending_claim.after_resume(change)
 
 
 def _add_note(change: Change, note: str) -> None:

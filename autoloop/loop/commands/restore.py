@@ -226,6 +226,7 @@ class Restores(Part):
             state.proof.outdate()
             state.proof.reset_for_resume()
             state.guards.reset_for_resume()
+            state.reviewing.drop_claim()
             paths = ", ".join(file.path for file in result.changed[:_MOST_NAMED])
             briefing = state.briefing
             if request and request.task:

@@ -89,6 +89,8 @@ class Stop:
     detail: str = ""
     # What the work rests on, if it is done.
     grounds: Grounds | None = None
+    # The claim has passed everything else, and the reviewer could not be asked.
+    lacks_review: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,17 @@ class Close:
 
 
 Decision = Continue | Stop | Retry | Wait | Verify | Close
+
+
+def outcome_of(decision: Decision) -> Reason | Why | None:
+    match decision:
+        case Stop(reason):
+            return reason
+        case Close(Fate.DONE):
+            return Reason.DONE
+        case Continue(why):
+            return why
+    return None
 
 
 @dataclass(frozen=True)

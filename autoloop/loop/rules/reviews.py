@@ -23,11 +23,15 @@ def objection(loop: Loop, known: RuleInputs) -> Verify | Stop | Why | None:
     reviewed = known.reviewed
     review = reviewed.review
     if reviewed.failure:
-        return Stop(Reason.ERROR, f"The reviewer can't be asked. {reviewed.failure}")
+        return Stop(
+            Reason.ERROR, f"The reviewer can't be asked. {reviewed.failure}", lacks_review=True
+        )
     if not review:
         is_unpriced = known.unpriced and loop.max_cost is not None
         used_up = Reason.NO_PRICES if is_unpriced else budget.used_up(loop, known.spent)
-        return Stop(used_up, "The work has yet to be reviewed.") if used_up else Verify.REVIEW
+        if used_up:
+            return Stop(used_up, "The work has yet to be reviewed.", lacks_review=True)
+        return Verify.REVIEW
     if review.verdict is ReviewVerdict.PASS:
         return None
     if review.verdict is not ReviewVerdict.FAIL:

@@ -132,7 +132,7 @@ class TurnRules:
     def _follow(self, claim: Accepted | Stop | Verify) -> Decision:
         if isinstance(claim, Accepted):
             return self.go_on(claim.question) if self._is_questioned(claim) else self.finish(claim)
-        if isinstance(claim, Stop):
+        if isinstance(claim, Stop) and not claim.lacks_review:
             return self.stop(claim.reason, claim.detail)
         return claim
 

@@ -12,7 +12,7 @@ from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling
 from autoloop.core.failures import Failing
 from autoloop.core.grounds import Grounds
 from autoloop.core.lazy import dataclass
-from autoloop.core.review import Review
+from autoloop.core.review import PendingClaim, Review
 from autoloop.core.tally import Mended
 from autoloop.core.text import one_line
 from autoloop.core.turn import OwnRun
@@ -277,8 +277,16 @@ class Reviewing:
     overruled: tuple[str, ...] = ()
     # The person has overruled the reviewer on this very work, which no turn has changed since.
     is_waived: bool = False
+    # The claim that lacks only its review, and whether it is to be weighed before any other turn.
+    claim: PendingClaim | None = None
+    is_claim_due: bool = False
+
+    def drop_claim(self) -> None:
+        self.claim = None
+        self.is_claim_due = False
 
     def reset_for_resume(self) -> None:
+        self.is_claim_due = False
         self.decides = ""
         self.rounds = 0
         self.retried = ""
@@ -291,6 +299,7 @@ class Reviewing:
         self.agreed = ()
         self.overruled = ()
         self.is_waived = False
+        self.drop_claim()
 
 
 @dataclass(frozen=True)

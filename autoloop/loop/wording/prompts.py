@@ -188,6 +188,7 @@ def _next_task(loop: Loop, inputs: PromptInputs, task_room: int, share: float) -
         sentences_of(inputs.brief.same_rules(loop), _budgets_left(inputs)),
         _baseline(loop, inputs, share),
         *_warnings(inputs),
+        _evidence(inputs, max(share, 0.2)),
         _notes(inputs.shown.new_notes(loop), inputs.file, int(_NOTES_ROOM * share)),
         _lists(loop, inputs, share),
     )

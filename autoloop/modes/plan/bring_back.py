@@ -69,6 +69,8 @@ class BringBack(LocalEffect[BroughtBack | str]):
         applied = result.applied
         attempt = attempt.with_stretch(Stretch(During.RESTORE, applied.before, applied.after))
         state.work.attempt = replace(attempt, is_brought_back=True, left_over=result.left_over)
+        if applied.conflicts:
+            state.reviewing.drop_claim()
         # The work is weighed as the agent's own, against the files and the tests without it.
         state.proof.origin = applied.before
         state.proof.outdate()
@@ -90,6 +92,7 @@ def effect_for(change: Change, attempt: Attempt) -> BringBack | None:
 
 def _go_on_without(change: Change, attempt: Attempt, cause: str) -> None:
     change.state.work.attempt = replace(attempt, has_saved_work=False)
+    change.state.reviewing.drop_claim()
     change.state.saving.is_stale = True
     change.tell(wording.not_brought_back(attempt.task, cause))
 

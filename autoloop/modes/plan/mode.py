@@ -345,7 +345,8 @@ class PlanMode(Mode):
         # A task that lacks only its commit gets the turn that it takes to mend that.
         is_mending = work.was_proved and state.delivery.why in _MENDS_A_COMMIT
         is_free_turn = work.is_new or state.delivery.repeats_turn or is_mending
-        if state.loop.at_limit and not (work.closing or is_free_turn):
+        needs_turn = not (work.closing or state.reviewing.is_claim_due)
+        if state.loop.at_limit and needs_turn and not is_free_turn:
             return rules.OUT_OF_ITERATIONS
         return None
 
@@ -388,7 +389,9 @@ class PlanMode(Mode):
         attempts.note_files_after_failure(change, taken)
 
     def _take_in_files(self, change: Change, close: Close, closed: Closed, taken: Taken) -> None:
-        checkpoints.after_closing(change, taken, is_iterations=close.fate is Fate.DONE)
+        # A task that took no turn has no iteration for its tick to be part of.
+        is_iterations = close.fate is Fate.DONE and not self.state.work.is_new
+        checkpoints.after_closing(change, taken, is_iterations=is_iterations)
 
     def _end_task(self, change: Change, attempt: Attempt, close: Close, closed: Closed) -> None:
         """Gives the task's account, and makes the state ready for the next task."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from autoloop.core.attempt import TaskName
@@ -11,10 +12,10 @@ from autoloop.core.text import clip, lines_of, one_line
 from autoloop.loop import attempts, stopping
 from autoloop.loop.change import Change
 from autoloop.loop.rules.decisions import Close, Fate
-from autoloop.loop.state.files import STRIKES
+from autoloop.loop.state.files import STRIKES, Account, Reviewing
 from autoloop.modes.plan import plan_edits, task_work, wording
 from autoloop.modes.plan.reading import Plan, Task
-from autoloop.modes.plan.state import LAST_CHECKS, PlanState
+from autoloop.modes.plan.state import LAST_CHECKS, Parked, PlanState
 
 # Tasks that the agent may add before the person is asked, since `--max` counts for each.
 _MOST_ADDED = 10
@@ -193,11 +194,19 @@ def _begin(change: Change, task: TaskName, text: str) -> None:
             is_brought_back=bool(earlier.stretches),
             stretches=earlier.stretches,
         )
-    if earlier and earlier.is_overruled:
-        attempt = replace(attempt, earlier=wording.OVERRULED)
-        change.state.reviewing.overruled = (earlier.objection,)
-        change.state.reviewing.is_waived = True
+        if earlier.is_overruled:
+            attempt = replace(attempt, earlier=wording.OVERRULED)
+            _overrule(change.state.reviewing, earlier, saved if attempt.has_saved_work else ())
     change.state.work.begin(attempt)
     own.reset_for_task()
     now = plan_edits.texts(change).now
     plan_edits.keep(change, plan_edits.PlanTexts(now, began=now))
+
+
+def _overrule(reviewing: Reviewing, parked: Parked, coming_back: Sequence[Account]) -> None:
+    """The claim that the reviewer held back is weighed again once its work is in the files."""
+    reviewing.overruled = (parked.objection,)
+    reviewing.is_waived = True
+    reviews = coming_back[-1].reviews if coming_back else ()
+    reviewing.claim = reviews[-1].claim if reviews else None
+    reviewing.is_claim_due = bool(reviewing.claim)
