@@ -130,15 +130,22 @@ def _to_accept(state: LoopState, part: MorningPart) -> Iterator[Need]:
         return
     items = [str(finding) for finding in state.acceptable_findings]
     items += part.to_accept
-    actions = [Action("If you agree", offer(Verb.RESUME) + " --accept")]
+    resume = offer(Verb.RESUME)
+    accept = resume + " --accept"
+    send_back = []
     unaccepted = terms.unaccepted(state)
     if unaccepted:
         items.insert(0, unaccepted)
     elif state.loop.reason != Reason.SET_ASIDE:
-        actions.append(Action("If not, send the agent back", offer(Verb.RESUME)))
-    if items or state.work.off_course:
+        send_back.append(Action("If not, send the agent back", resume))
+    if items:
+        actions = [Action("If you agree", accept), *send_back]
         yield Need("accept", "Changes for you to accept or undo", items=items, actions=actions)
+    elif state.work.off_course:
+        actions = [Action("Go on once it is back", resume), Action("Or go on from here", accept)]
+        yield Need("accept", "HEAD is not where the loop commits", actions=actions)
     elif state.acceptable_review:  # a task that is set aside has its own command for that
+        actions = [Action("If the work is right as it is", accept), *send_back]
         yield Need("accept", "You can overrule the reviewer", actions=actions)
 
 
