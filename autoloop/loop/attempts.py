@@ -291,7 +291,7 @@ def weigh_outcome(state: LoopState, closed: Closed) -> Closed:
         work.commit_refusals += 1
         if work.commit_refusals >= STRIKES:
             work.commit_refusals = 0
-            closed = Closed(error=notices.hook_refused(closed.refusal))
+            closed = Closed(error=notices.hook_refused(closed.refusal, closed.shared))
     if not set(closed.unclear) <= set(attempt.told_person):
         closed = Closed(error=notices.unclear(closed.unclear), lacking=closed.unclear)
     if closed.error:

@@ -288,6 +288,23 @@ def test_proved_work_that_cannot_be_committed_stays_and_the_plan_pauses(chat, na
     assert committed(chat) == ["PLAN.md", "cart.py"]
 
 
+@posix
+def test_a_pause_names_the_uncommitted_changes_that_a_hook_may_clash_with(chat):
+    begin(chat, plan=PLAN, **{"cart.py": "first\n" + "kept\n" * 9})
+    chat.commands.pause(chat.state.id)
+    chat.finish("Looked.", changed_files=False)
+    edit(chat.root / "cart.py", "first", "formatted")
+    chat.resume()
+    hook(chat, "pre-commit", "git diff --quiet cart.py")
+    do(chat, "cart.py", text=read(chat, "cart.py") + "work\n")
+    chat.reply(DONE, changed_files=False)
+    chat.reply(DONE, changed_files=False)
+    assert "other uncommitted changes in cart.py" in chat.state.ending.detail
+
+    git(chat.root, "commit", "-qm", "Mine", "cart.py")
+    assert "Write the manual" in chat.resume()
+
+
 def test_a_task_that_cannot_be_committed_can_be_ticked_by_hand(chat):
     begin(chat, plan=PLAN)
     chat.commands.pause(chat.state.id)

@@ -27,6 +27,7 @@ from autoloop.core.text import (
     one_line,
     printable,
     sentences_of,
+    tail,
 )
 from autoloop.loop.rules.decisions import Why
 from autoloop.loop.state.files import Account
@@ -378,10 +379,16 @@ def off_course(how: str) -> str:
     return f"{how}. To commit where HEAD is now: " + RESUME + " --accept"
 
 
-def hook_refused(said: str) -> str:
-    return (
-        "a hook keeps refusing its commit. Its work stays in the files. The hook said: "
-        f"{one_line(said[-300:], 300)}"
+def hook_refused(said: str, shared: Sequence[str]) -> str:
+    """`shared` are the commit's files that have other uncommitted changes too."""
+    clash = (
+        f"The hook may clash with the other uncommitted changes in {names(shared)}. "
+        "If so, commit those files yourself, as they are now."
+    )
+    return sentences_of(
+        "a hook keeps refusing its commit. Its work stays in the files.",
+        clash if shared else "",
+        f"The hook said: {tail(one_line(said, len(said)), 300)}",
     )
 
 
