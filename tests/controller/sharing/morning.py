@@ -70,9 +70,9 @@ def _failures(clone, commit):
 
 
 def assert_missing_lines_come_back(run, report):
-    """Those that autoloop took out, and those from before the loop that the agent cleaned away."""
+    """Those that autoloop took out, and those from before it or from a pause that were cleaned."""
     witness = run.witness
-    cleaned = witness.cleaned_by_agent & run.uncommitted_at_start
+    cleaned = witness.cleaned_by_agent & (run.uncommitted_at_start | witness.written_in_pauses)
     owed = witness.taken_out | cleaned
     missing = texts(owed) - texts(lines_in(run.project.root))
     run.counts["lines to bring back"] += len(missing)

@@ -54,6 +54,7 @@ class Witness:
     committed_by_agent: set = field(default_factory=set)
     deleted_by_agents_commits: set = field(default_factory=set)
     written_during_hooks: set = field(default_factory=set)
+    written_in_pauses: set = field(default_factory=set)
     written_unseen: set = field(default_factory=set)
     # Lines, under their old path, of the files that the agent has renamed.
     moved_by_agent: set = field(default_factory=set)
@@ -84,6 +85,8 @@ class Witness:
             self.written_during_hooks |= came
         elif self.has_lost_sight:
             self.written_unseen |= came
+        if self.moment == "paused":
+            self.written_in_pauses |= came - after.committed
         if who == "agent" and what.startswith("git commit"):
             brought_by_merge = self._lines("HEAD^2")
             self.committed_by_agent |= after.committed - before.committed - brought_by_merge
