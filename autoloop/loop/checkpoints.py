@@ -130,6 +130,11 @@ def turn_never_began(change: Change) -> None:
         between_turns(change, _take_now(change))
 
 
+def note_turn_in_pause(change: Change) -> None:
+    """An agent has been at work, so what ignored files have become is not surely the person's."""
+    change.once(ignored_files.forget_pause, change.store)
+
+
 def before_restore(change: Change, name: str) -> None:
     """Takes in the checkpoint that a restore took of the files before it changed them."""
     saving = change.state.saving
@@ -288,6 +293,8 @@ def _note_author(change: Change, taken: Taken, *, is_agents: bool, was_watched: 
     latest = change.state.saving.latest
     if latest and is_agents:
         authors.in_turn(change, taken, was_watched=was_watched)
+        if taken.name != latest:  # this is no longer the work that the person has accepted
+            change.state.reviewing.is_waived = False
     elif latest and taken.name != latest:
         _note_outside_edit(change, taken)
         mode_of(change.state).on_outside_changes(change, latest, taken.name)

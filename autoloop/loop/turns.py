@@ -92,6 +92,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect[Any] | Later | N
         if TurnMark.INPUT in turn.events and not state.ending.reminded:
             state.ending.reminded = True
             change.tell(notices.still_paused(state.loop))
+            checkpoints.note_turn_in_pause(change)
         return None
     checkpoint = checkpoints.after_turn(state, change.store, turn)
     if checkpoint:
@@ -170,7 +171,6 @@ def _decide(change: Change, turn: Turn) -> Effect[Any] | Later | None:
     background = _sort_background(change, turn)
     if turn.changed_files:
         state.guards.failing = Failing()
-        state.reviewing.is_waived = False
     if (turn.changed_files or background.awaited) and not verification.has_looked_at(state, turn):
         state.proof.outdate()
     known = _rule_inputs(change, turn, background)

@@ -131,15 +131,18 @@ def _with_uncommitted_save(store: Store, saves: dict[str, list[_Save]]) -> list[
 def _own_lines(store: Store, path: str, saves: Iterable[_Save]) -> dict[bytes, str]:
     """Returns the lines that the person has left in a file, each with the last checkpoint of it."""
     own_lines: dict[bytes, str] = {}
+    # These are not theirs even if they bring them back, as from a stash.
+    others_lines: set[bytes] = set()
     for save in saves:
         old = count_lines(_content(store, save.old)).keys()
         content = _content(store, save.new)
         new = count_lines(content).keys()
+        others_lines |= old - own_lines.keys()
         if not save.edit.was_in_commit:  # they have taken these out themselves
             for line in old - new:
                 own_lines.pop(line, None)
         if not _is_committed(store, path, content, save.edit.head):
-            written = (new - old) | (new & own_lines.keys())
+            written = (new - others_lines) | (new & own_lines.keys())
             own_lines |= dict.fromkeys(written, save.edit.after)
     return own_lines
 

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from autoloop.core.turn import TurnMark
 from autoloop.loop.attempts import CloseAttempt
 from tests.controller.test_plan_authors import PLAN, needs
 from tests.controller.test_plans import begin, do, read
@@ -75,6 +76,29 @@ def test_an_ignored_file_that_a_turn_has_written_over_keeps_its_first_copy(chat,
     chat.write(".env", "KEY=other\n")
     in_a_pause(chat, {".env": "KEY=other\nMORE=1\n"})
     assert needs(autoloop) == {"ignored-overwritten": [".env"]}
+
+
+def test_an_ignored_file_that_the_agent_rewrites_in_a_pause_keeps_its_first_copy(chat, autoloop):
+    chat.write(".env", "KEY=old\n")
+    begin_with_notes(chat)
+    chat.command("pause")
+    chat.finish("Stopped.", changed_files=False)
+    chat.write(".env", "KEY=other\n")
+    chat.finish(TurnMark.INPUT, "I have rewritten it.")
+    chat.resume()
+    assert needs(autoloop) == {"ignored-overwritten": [".env"]}
+
+
+def test_the_agents_work_is_not_the_persons_for_having_been_in_their_stash(chat, autoloop):
+    begin_with_notes(chat)
+    chat.write("notes", "old\ndraft\n")
+    for command in ("push", "pop"):
+        chat.command("pause")
+        chat.finish("Stopped.", changed_files=False)
+        git(chat.root, "stash", command)
+        chat.resume()
+    do(chat, "notes", "More to do.", "old\nfinal\n")
+    assert needs(autoloop) == {}
 
 
 @posix

@@ -348,6 +348,39 @@ def test_overruled_work_that_needs_a_turn_is_reviewed_once_it_changes(
     assert "You overruled" not in project.database.tasks(state.id)[-1].detail
 
 
+def test_overruled_work_that_changes_in_a_paused_turn_is_reviewed_again(project, session):
+    commit(project, PLAN_dot_md="- [ ] T1 Greet\n")
+    gate = project.gate()
+    project.script(*GREET, MEND[0], Reply("Working.", gate=gate), DONE)
+    project.model.reviews += [UNSURE, PASS]
+    session.start("--plan PLAN.md --debounce 0 --review")
+    session.stopped("set-aside")
+    session.control('resume --task T1 --accept "Add German"')
+    project.request(4)
+    session.control("pause")
+    gate.set()
+    session.stopped("paused")
+    session.control("resume")
+    session.stopped("done")
+    assert len(reviews(project)) == 2
+
+
+def test_overruling_a_task_accepts_the_edited_test_that_the_reviewer_doubted(project, session):
+    commit(
+        project, PLAN_dot_md="- [ ] T1 Mend area\n", shapes_dot_py=WRONG, test_shapes_dot_py=TESTS
+    )
+    claim = f"The old figure was a typo.\n\n{DONE}"
+    project.script(shell("sed -i.old s/169/26/ test_shapes.py; rm *.old"), claim, claim)
+    project.model.reviews += [UNSURE]
+    session.start(f"--plan PLAN.md --debounce 0 --review {UNITTEST}")
+    session.stopped("set-aside")
+    session.control("resume --task T1 --accept")
+    state = session.stopped("done")
+    assert len(reviews(project)) == 1
+    shown, _ = morning(project, state)
+    assert "not verified: it rests on the changes that you accepted" in shown
+
+
 def test_the_report_gives_each_verdict_with_its_cost_and_the_remarks(project, session):
     project.script(*GREET, *MEND)
     project.model.reviews += [fail("German is missing"), f"## Remarks\n- A dull name\n\n{PASS}"]

@@ -12,7 +12,8 @@ from autoloop.core.text import clip, lines_of, one_line
 from autoloop.loop import attempts, stopping
 from autoloop.loop.change import Change
 from autoloop.loop.rules.decisions import Close, Fate
-from autoloop.loop.state.files import STRIKES, Account, Reviewing
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.files import STRIKES, Account
 from autoloop.modes.plan import plan_edits, task_work, wording
 from autoloop.modes.plan.reading import Plan, Task
 from autoloop.modes.plan.state import LAST_CHECKS, Parked, PlanState
@@ -196,17 +197,20 @@ def _begin(change: Change, task: TaskName, text: str) -> None:
         )
         if earlier.is_overruled:
             attempt = replace(attempt, earlier=wording.OVERRULED)
-            _overrule(change.state.reviewing, earlier, saved if attempt.has_saved_work else ())
+            _overrule(change.state, earlier, saved if attempt.has_saved_work else ())
     change.state.work.begin(attempt)
     own.reset_for_task()
     now = plan_edits.texts(change).now
     plan_edits.keep(change, plan_edits.PlanTexts(now, began=now))
 
 
-def _overrule(reviewing: Reviewing, parked: Parked, coming_back: Sequence[Account]) -> None:
+def _overrule(state: LoopState, parked: Parked, coming_back: Sequence[Account]) -> None:
     """The claim that the reviewer held back is weighed again once its work is in the files."""
+    reviewing = state.reviewing
     reviewing.overruled = (parked.objection,)
     reviewing.is_waived = True
     reviews = coming_back[-1].reviews if coming_back else ()
     reviewing.claim = reviews[-1].claim if reviews else None
     reviewing.is_claim_due = bool(reviewing.claim)
+    if reviewing.claim:  # the reviewer was asked about these edits to tests too
+        state.proof.accepted_findings += tuple(edit.key for edit in reviewing.claim.weakened)
