@@ -75,7 +75,7 @@ _COMMIT_MESSAGE = lazy_regex(r"(?:\w+ )?commit message")
 # may come first. A name in quotes or backticks is only spoken of.
 _NAMED = lazy_regex(
     r"""(?:- \[[ xX]\])?[^\w`"'“‘]{0,10}_{0,2}(?P<name>[A-Za-z][A-Za-z ]{1,40}?"""
-    r"(?: \([^()]{1,40}\))?)(?P<mark>[*_]*:[*_]*|[*_]* [—–-]|\.?(?:\*\*|__)) +(?P<content>\S.*)"
+    r"(?: \([^()]{1,40}\))?)(?:[*_]*:[*_]*|[*_]* [—–-]|\.?(?:\*\*|__)) +(?P<content>\S.*)"
 )
 # A sentence that says that no test shows the work, and goes on to say why. The first form is the
 # one that the agent is asked for.
@@ -106,25 +106,30 @@ _ADVICE = lazy_regex(
     rf"|\({_ADVICE_LABEL}\)[*_.]*$",
     re.I,
 )
-# A word that takes back a "none" before it.
-_BUT = r"\b(?:but|except|apart|other than|besides|however|(?:al)?though|not|still|fail\w*)\b"
 # An item or a line that says that a list is empty, such as "None" or "No further steps".
 _NOTHING = lazy_regex(
     r"[(*_]*(?:none|nothing|n/a"
     r"|no (?:further|more|remaining|next) (?:step|task|work|action|item)s?)"
     r"(?: (?:left|remaining|else|yet|needed|required|so far|to do))*[\W_]*"
     # "None, all tests pass" says that nothing is left. "None, but the login fails" does not.
-    rf"(?:(?<!\w)(?<!\w )(?!.*{_BUT})"
+    r"(?:(?<!\w)(?<!\w )(?!.*\b(?:but|except|apart|other than|not|still|fail\w*)\b)"
     r".*\b(?:complete|done|finish|pass|ready|implement)\w*.*)?",
     re.I,
 )
-# Prose that opens by saying the same, as in "Nothing was left out. I also renamed it."
-_NOTHING_IN_PROSE = lazy_regex(
-    rf"(?!.*{_BUT})[(*_]*(?:(?:none|nothing|n/a|0|no(?: (?:part|step|item|assumption)s?)?)"
-    r"(?: (?:is|was|were|has|been|left|out|skipped|omitted|made|remain\w*|outstanding|further|more"
-    r"|else|needed|required|at|all|to|do|report|of|from|for|in|on|me|my|the|this|task|side|note))*"
-    r"|(?:all|both|every\w*)(?: \w+){0,6} (?:done|completed?|finished|implemented|covered))"
-    r"[*_)]*(?:$|[.!,;](?: |$)| ?[—–]| - | \(| [^\w`]*$)",
+# A first clause that says that nothing was left out. "No cache" and "none of the docs" do not.
+_DENIAL = lazy_regex(
+    r"(?:there(?: \w+|['’]s) )?(?:none(?! of the)|nothing|n/a|not applicable)(?![\w-])"
+    r"|(?:0|empty|no(?: (?:part|step|item|requirement)s?)?)\W*$"
+    r"|(?:no|none) .* (?:left out|skipped|omitted)"
+    r"|(?:I|we)\b.* (?:left|leave|skip|omit)\w* (?:out )?(?:any|no)thing(?: out)?\W*$"
+    r"|(?:all|both|every\w*)(?: (?!not )\w+){0,6} (?:done|complete|finish|implement|cover|pass)"
+    r"(?:e?d)?\W*$",
+    re.I,
+)
+# What takes that back, as in "nothing but the cache" and "nothing major, just the docs".
+_BUT = lazy_regex(
+    r"\b(?:but|except|apart|aside|other than|besides|beyond|however|(?:al)?though)\b"
+    r"|[,;—–-] ?(?:just|only)\b",
     re.I,
 )
 # In a reply as it was written: a line of a list or an empty one, and one that only says "Blocked".
@@ -170,14 +175,6 @@ class ParsedReply:
     summary: str = field(default="", compare=False)
     # What it says for itself, with a DONE promise.
     plea: str = field(default="", compare=False)
-
-
-@dataclass(frozen=True)
-class _OneLineSection:
-    # The pattern of its title, and that title as the agent wrote it.
-    section: re.Pattern[str]
-    name: str
-    content: str
 
 
 def read_reply(text: str, words: str = "") -> ParsedReply:
@@ -329,8 +326,8 @@ def _lines_outside_lists(reply: str) -> Iterator[str]:
 class _Lists:
     """The items of a reply's sections, however an agent spells them.
 
-    A section is a heading with its items, or one line with its name and its content. Such a line
-    opens no list, so what follows it is read as if it were prose.
+    A section is a heading with its items. One that holds no steps may also be one line with its
+    name and its content. Such a line opens no list, so what follows it is read as prose.
     """
 
     def __init__(self, lines: list[str], *, is_claim: bool) -> None:
@@ -363,7 +360,10 @@ class _Lists:
             heading = _section_of(line)
             if depth <= level and depth != _NO_HEADING:
                 section = None
-            one_liner = _one_line_section(line)
+            named = _section_named_in(line)
+            # Only what was left out is taken from among the items of another list.
+            is_listed = item and (section in self._plain or _has_box(item))
+            is_lead_or_tag = line.rstrip("*_").endswith(":") or _TAG.search(line)
             if heading:
                 section = heading
                 level = depth
@@ -371,8 +371,8 @@ class _Lists:
                 takes_bullets = True
                 if section is _NEXT:
                     self.next_steps = []
-            elif one_liner and self._stands_alone(one_liner, item, section):
-                self._add_one_liner(one_liner, line)
+            elif named and (named is _LEFT_OUT or not is_listed):
+                self._add_prose(named, _NAMED.sub(r"\g<content>", line), line)
                 takes_bullets = takes_bullets and bool(item)
             elif section is _COMMIT_MESSAGE:
                 continue
@@ -380,57 +380,38 @@ class _Lists:
                 # After other text, a plain bullet is about something else. A box never is.
                 has_items = True
                 self._add(item, section)
+            elif section in self._plain and takes_bullets and not (has_items or is_lead_or_tag):
+                has_items = True
+                takes_bullets = self._add_prose(section, line.lstrip("# "), line)
             elif section and _NOTHING.fullmatch(line[:MAX_ITEM_LENGTH]):
                 takes_bullets = False
-            elif section in self._plain and takes_bullets and not has_items and _is_content(line):
-                has_items = True
-                text = _item_text(line.lstrip("# "))
-                takes_bullets = not _says_nothing(text)
-                if section and takes_bullets:
-                    self._plain[section].append(text)
             else:
                 if has_items:
                     takes_bullets = False
                 if depth == _NO_HEADING:
                     self.other_lines.append(line)
 
-    def _stands_alone(
-        self, named: _OneLineSection, item: re.Match[str] | None, section: re.Pattern[str] | None
-    ) -> bool:
-        """Whether a line is a section of its own, and no part of the `section` that it is in."""
-        if named.section is _LEFT_OUT:
+    def _add_prose(self, section: re.Pattern[str], content: str, line: str) -> bool:
+        """Adds a line's content to its section, and returns whether it had any."""
+        text = _item_text(content)
+        if not _says_nothing(text, section):
+            self._plain.get(section, []).append(text)  # a commit message is in no list
             return True
-        if section is _COMMIT_MESSAGE:
-            return named.section in self._plain
-        if item and _has_box(item):  # as in "- [x] TODO: add tax"
-            return not section and named.section is _COMPLETED
-        return not (item and section in self._plain)
-
-    def _add_one_liner(self, named: _OneLineSection, line: str) -> None:
-        text = _item_text(named.content)
-        items = [] if _says_nothing(text) else [text]
-        if named.section in self._plain:
-            self._plain[named.section] += items
-        elif named.section is _COMPLETED:
-            self.completed += items
-            self.other_lines.append(line)  # "Done: …" is often all that the agent says of its work
-        elif named.section is _NEXT:
-            # "Possible next steps" and "Next steps for you" are advice too.
-            is_advice = _ADVICE.search(text) or len(named.name.split()) > 2
-            if items and self._is_claim and is_advice:
-                self.other_lines.append(line)
-            else:
-                self.next_steps = [*(self.next_steps or ()), *items]
+        if len(text.split()) > 1:  # the person may want to read what follows "None."
+            self.other_lines.append(line)
+        return False
 
     def _add(self, item: re.Match[str], section: re.Pattern[str]) -> None:
         """Puts an item in its list. Its box counts before the heading that it is under."""
         box, tick, empty_box, words = item.groups()
         text = _item_text(words)
+        if section is _LEFT_OUT:
+            self._add_prose(section, words, f"- {text}")
+            return
         if not re.search(r"\w", text) or _NOTHING.fullmatch(text):
             return
         if section in self._plain:
-            if not (section is _LEFT_OUT and _says_nothing(text)):
-                self._plain[section].append(text)
+            self._plain[section].append(text)
             return
         is_unchecked = bool(empty_box) or box in ("", " ")
         if not is_unchecked and (section is _COMPLETED or box or tick):
@@ -451,16 +432,16 @@ def _item_text(words: str) -> str:
     return one_line(_unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
 
 
-def _says_nothing(text: str) -> bool:
+def _says_nothing(text: str, section: re.Pattern[str]) -> bool:
     """Whether the content of a section only says that it has none."""
-    return bool(
-        not re.search(r"[^\W_]", text) or _NOTHING.fullmatch(text) or _NOTHING_IN_PROSE.match(text)
-    )
-
-
-def _is_content(line: str) -> bool:
-    """Whether a line of prose is what its section says, and no promise or lead-in to a list."""
-    return not (_TAG.search(line) or line.rstrip("*_").endswith(":"))
+    if not re.search(r"[^\W_]", text):
+        return True
+    sentence = re.split(r"[.!?][*_)]* ", text.lstrip("(*_"))[0]
+    clause = re.split(r"[,;(_—–]| - ", sentence)[0]
+    if section is _LEFT_OUT:
+        return bool(_DENIAL.match(clause) or _NOTHING.fullmatch(text)) and not _BUT.search(sentence)
+    # It takes more here, since "Nothing else writes to the file" is an assumption.
+    return bool(_NOTHING.fullmatch(text) or re.match(r"none\b(?! of)|no assumption", clause, re.I))
 
 
 def _heading_depth(line: str) -> int:
@@ -490,7 +471,7 @@ def _section_of(line: str) -> re.Pattern[str] | None:
         return None
     if line.startswith("- ") and not line.rstrip("*_").endswith(":"):
         return None
-    if line.partition(":")[2].strip("*_ "):  # "Next steps: none" is a whole section
+    if line.partition(":")[2].strip("*_ "):  # "Next steps: none" is a whole statement
         return None
     return _section_called(line)
 
@@ -501,17 +482,12 @@ def _section_called(name: str) -> re.Pattern[str] | None:
     return next((section for section in sections if section.fullmatch(title)), None)
 
 
-def _one_line_section(line: str) -> _OneLineSection | None:
-    """Returns the section whose name and content are both in this line, if there is one."""
+def _section_named_in(line: str) -> re.Pattern[str] | None:
+    """Returns the pattern of the section whose name and content are both in this line."""
     found = _NAMED.fullmatch(line)
     section = _section_called(found["name"]) if found else None
-    if not (found and section):
-        return None
-    # These are everyday words too, as in "Done — it works" and "- next: returns a token".
-    is_label = ":" in found["mark"] and not re.fullmatch("[a-z]+", found["name"])
-    if section in (_COMPLETED, _NEXT) and not is_label:
-        return None
-    return _OneLineSection(section, found["name"], found["content"])
+    # "Done: …" and "Next steps: merge it" are everyday prose, and no account of the steps.
+    return None if section in (_COMPLETED, _NEXT) else section
 
 
 def _split_at_names(lines: list[str]) -> Iterator[str]:
@@ -523,8 +499,8 @@ def _split_at_names(lines: list[str]) -> Iterator[str]:
         start = 0
         is_item = line.startswith("- ")
         for gap in re.finditer(r"(?<=[.!?;]) (?=[*_]*[A-Z])", line):
-            named = _one_line_section(line[gap.end() : gap.end() + MAX_ITEM_LENGTH])
-            if named and (named.section is _LEFT_OUT or not is_item):
+            named = _section_named_in(line[gap.end() : gap.end() + MAX_ITEM_LENGTH])
+            if named and (named is _LEFT_OUT or not is_item):
                 yield line[start : gap.start()]
                 start = gap.end()
         yield line[start:]

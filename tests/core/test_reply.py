@@ -372,8 +372,6 @@ ONE_LINE_FORMS = [
     ("name", "section"),
     [
         ("Left out", "left_out"),
-        ("Completed", "completed"),
-        ("Next steps", "next_steps"),
         ("Assumptions", "assumptions"),
         ("For later tasks", "handoff"),
     ],
@@ -405,6 +403,9 @@ def test_a_commit_message_on_one_line_is_no_part_of_the_summary(form):
         ("## Commit Message\nAdd tax\n\n**Left out:** the cache", "the cache"),
         ("Left out: nothing, except the cache", "nothing, except the cache"),
         ("Left out: none of the docs were written", "none of the docs were written"),
+        ("Left out: nothing but the cache", "nothing but the cache"),
+        ("Left out: nothing big, just the cache", "nothing big, just the cache"),
+        ("Left out: I didn't do anything about the cache", "I didn't do anything about the cache"),
         ("Left out: all of the docs", "all of the docs"),
         ("Left out: no cache, as it is hard", "no cache, as it is hard"),
     ],
@@ -426,6 +427,14 @@ def test_what_is_left_out_is_seen_however_it_is_laid_out(text, left_out):
         "## Left Out\n- Nothing from the task.",
         "## Left Out\nEvery part of the task is implemented.",
         "## Left Out\nNone.\n\nThe cache works.\n- It is fast.",
+        "Left out: None identified.",
+        "Left out: nothing significant",
+        "Left out: Nothing. I did not touch the schema, but I read it.",
+        "Left out: nothing, and no test fails.",
+        "## Left Out\nNot applicable.",
+        "## Left Out\nThere is nothing left out.",
+        "## Left Out\n- I didn't leave anything out.",
+        "## Left Out\nNo requirement was skipped.",
         "**Next steps:** none, you can merge it.",
         "Next steps: (optional) add type hints",
         "Possible next steps: add type hints",
@@ -445,7 +454,27 @@ def test_a_finished_reply_leaves_nothing_open(text):
 
 def test_a_one_line_section_does_not_end_the_list_that_it_is_in():
     reply = read_reply("## Next Steps\n- a\n- Left out: z\n- TODO: b\n- [ ] c")
-    assert reply.next_steps == ("a", "b", "c")
+    assert reply.next_steps == ("a", "TODO: b", "c")
+
+
+@pytest.mark.parametrize("ending", ["", DONE])
+@pytest.mark.parametrize(
+    "line", ["Next steps: merge it.", "- Next: shows the next page", "**Done:** the cache"]
+)
+def test_one_line_on_what_is_done_or_next_is_prose(line, ending):
+    reply = read_reply(f"{line}\n\n{ending}")
+    assert reply.next_steps is None
+    assert reply.completed == ()
+    assert reply.summary == line
+
+
+def test_an_assumption_may_open_with_nothing():
+    reply = read_reply("Assumptions: Nothing else writes to the file.")
+    assert reply.assumptions == ("Nothing else writes to the file.",)
+
+
+def test_what_follows_a_none_is_in_the_summary():
+    assert "renamed" in read_reply("Left out: None. I renamed the helper.").summary
 
 
 def test_a_summary_that_opens_with_done_is_kept():
