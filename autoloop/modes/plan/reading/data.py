@@ -60,7 +60,8 @@ def read(root: Node, tag: str, *, done_word: str = "done") -> WrittenPlan:
         # Other tools call a task blocked while it waits for its dependencies.
         if task.needs and plain(task.held) == "blocked" and not is_task_master:
             task.held = ""
-        task.held = task.held or words.aside_in_name(entry.phase, in_parts=True)
+        put_off = words.aside_in_name(entry.phase) or words.put_off_in_title(entry.phase)
+        task.held = task.held or put_off
         entries.append(task)
     _rank_the_rest(entries, values)
     if any(phase.get(name) for phase in phases for name in _NEEDS):  # so each waits for the last

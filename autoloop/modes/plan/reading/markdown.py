@@ -43,6 +43,7 @@ _LONG_TEXT = 40
 
 def read(text: str) -> WrittenPlan:
     lines = scan(text)
+    set_aside.mark(lines)
     items = outline.items_of(lines)
     runs = outline.runs_of(lines, items)
     numbered = numbered_lines(lines)
@@ -336,8 +337,9 @@ def _doubt_on_what_it_is(lines: list[MarkdownLine], run: Run) -> str:
     is_aside = lead and is_beside_the_work(lead) and not words.WORK.search(lead.name)
     if lead and is_aside and run.is_named_as_work:
         return f'{run} stand under "{one_line(lead.name, 40)}", and so may be no work to do.'
-    is_bug_report = any(words.SYMPTOM.search(line.name) for line in lines if line.level)
-    if is_bug_report and not (run.is_under_work or run.is_named_as_work):
+    below = lines[run.first.head.number :]
+    is_before_symptom = any(words.SYMPTOM.search(line.name) for line in below if line.level)
+    if is_before_symptom and not (run.is_under_work or run.is_named_as_work):
         return f"this is a bug report, and {run} may only show the bug."
     if run.is_called_work or run.first.form in (Form.HEADING, Form.ROW):
         return ""
@@ -432,8 +434,11 @@ def _of_sections(
 
 
 def _remarks_on_checks(tasks: list[Block]) -> list[str]:
-    """Returns a remark on the open tasks that may only be a list of checks on the others."""
-    checks = [block for block in tasks if _is_under_checks(block[0])]
+    """Returns a remark on the open tasks that may only check the others, or be meant for later."""
+    named = {line for block in tasks for line in block[0].context[-1:] if line.level != 1}
+    later = {line for line in named if words.PUT_OFF.match(words.split_sign(line.name)[1])}
+    kept = (block for block in tasks if not block[0].set_aside_by)
+    checks = [block for block in kept if _is_under_checks(block[0]) or later & {*block[0].context}]
     left = [block for block in checks if remarks.is_open_box(block[0])]
     if not left or len(checks) == len(tasks):
         return []

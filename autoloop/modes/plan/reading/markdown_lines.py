@@ -12,7 +12,7 @@ from itertools import groupby
 
 from autoloop.core.errors import StateFileError
 from autoloop.core.lazy import dataclass, lazy_regex
-from autoloop.modes.plan.reading.words import LEGEND, TICKS, aside_in_name, is_only_a_status
+from autoloop.modes.plan.reading.words import LEGEND, TICKS, is_only_a_status
 from autoloop.modes.plan.reading.written import TextEdit
 
 BULLET = r"(?:[-*+•–—]|\d{1,9}[.)])"
@@ -34,7 +34,6 @@ _COMMENT_OR_CODE = lazy_regex(r"`[^`]*`|<!--")
 _FRONTMATTER_KEY = lazy_regex(r"[\w-]+:")
 _NAME_LENGTH = 120
 _RULE = lazy_regex(r"([-*_])(?:\s*\1){2,}")
-_UNDERLINE = lazy_regex("-{3,}|={3,}")
 # A line that names what follows it: it is in bold or a tag, or it ends with a colon.
 _LABEL = lazy_regex(r"\W{0,4}\*\*[^*]+\*\*.{0,30}|<[\w-]+>|.{1,60}[:：]\**")
 
@@ -76,8 +75,8 @@ class MarkdownLine:
     # The headings over it, from the outermost, and the label that it stands under, as "Files:".
     headings: tuple[MarkdownLine, ...] = field(default=(), repr=False)
     label: MarkdownLine | None = field(default=None, repr=False)
-    # The words by which a heading or a label sets aside what stands under it.
-    sets_aside: str = ""
+    # The words over it that set it aside, as "Out of scope".
+    set_aside_by: str = ""
 
     @property
     def context(self) -> tuple[MarkdownLine, ...]:
@@ -88,10 +87,6 @@ class MarkdownLine:
         """What it calls the lines under it: its bold part, or else the start of its words."""
         field_name = None if self.level else re.match(r"\W{0,4}\*\*[^*]{1,40}\*\*", self.words)
         return field_name[0] if field_name else self.words[:_NAME_LENGTH]
-
-    @property
-    def is_set_aside(self) -> bool:
-        return any(over.sets_aside for over in self.context)
 
     @property
     def is_rule(self) -> bool:
@@ -155,8 +150,6 @@ def _note_context(lines: list[MarkdownLine]) -> None:
     label = None
     for line in lines:
         if line.level:
-            if headings or line.level > 1:  # the plan's title sets nothing aside
-                line.sets_aside = aside_in_name(line.name, in_parts=True)
             headings = tuple(heading for heading in headings if heading.level < line.level)
         # A label that is a list item names only what is nested under it.
         is_own = bool(line.words) and not line.is_quoted
@@ -166,12 +159,9 @@ def _note_context(lines: list[MarkdownLine]) -> None:
         line.label = label
         if line.level:
             headings += (line,)
-        elif label and label.number == line.number - 1 and _UNDERLINE.fullmatch(line.words):
-            continue
         elif is_own and not (line.box or line.indent) and not (line.is_item and label):
             line.label = None
-            line.sets_aside = aside_in_name(line.words[:_NAME_LENGTH], in_parts=False)
-            label = line if line.sets_aside or _LABEL.fullmatch(line.words) else None
+            label = line if _LABEL.fullmatch(line.words) else None
 
 
 def _quote_if_legend(text: str, boxes: list[MarkdownLine]) -> None:

@@ -136,7 +136,7 @@ class Run:
     def weight(self) -> float:
         """How much speaks for its being the tasks."""
         first = self.first
-        if all(item.head.is_set_aside for item in self.items):
+        if all(item.head.set_aside_by for item in self.items):
             return _LEAST_WEIGHT
         # The plan's title says nothing about its sections.
         is_heading = first.form is Form.HEADING

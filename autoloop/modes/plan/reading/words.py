@@ -50,29 +50,21 @@ LATER = _any_of("next pr[óo]xim* siguientes? prochain* nächste* следующ
 PUT_OFF = _any_of("""
     future later optional stretch deferred blocked postponed skipped cancell?ed out_of_scope
     futur[oae]? opcional optionnel* zukunft* опционально будущ* 可选 未来 将来 향후""")
-# These two set work aside only as a whole name, since "Future dates" and "Add a rollback" are work.
-# The first says that it is not for now, or not wanted.
+# These two set work aside as a whole name. "Later", "Ideas", "Cancelled" and "Rollback" are not
+# here, since each may as well name a thing to build.
 _NOT_NOW = _any_of(r"""
-    out_of_scope non_?goals? not_(?:doing|planned|now|needed|in_scope|included|to_do)
-    (?:won['’]?t|will_not|do_not|don['’]?t)(?:_(?:do|fix|have|run|start|implement))?
-    future later someday icebox ideas nice_to_haves? deferred postponed blocked on_hold parked
-    skipped cancell?ed dropped rejected abandoned fuera_de_alcance fora_do_escopo hors_périmètre
-    futur[oa] zukunft 范围外 未来 将来 対象外 スコープ外 향후""")
-# The second is over steps that tell of something else than the work.
-_NO_WORK = _any_of(r"""
-    (?:steps|how)_to_(?:reproduce|replicate|test|verify)(?:_\w+){0,3} to_reproduce
-    repro(?:duction)? rollback risks open_questions alternatives_considered pasos_para_reproducir
-    passos_para_reproduzir étapes_pour_reproduire schritte_zu[rm]_reprodu\w+
+    out_of_scope non_?goals? not_(?:doing|planned|now|in_scope) deferred postponed blocked on_hold
+    (?:won['’]?t|will_not)_(?:do|fix|have|implement) future_(?:work|enhancements?|improvements)
+    someday icebox fuera_de_alcance fora_do_escopo hors_périmètre 范围外 対象外 スコープ外""")
+_REPRODUCTION = _any_of(r"""
+    (?:steps_|how_)?to_reproduce(?:_the_(?:bug|issue|problem|behaviou?r))? repro(?:duction)?_steps
+    pasos_para_reproducir passos_para_reproduzir étapes_pour_reproduire schritte_zu[rm]_reprodu\w+
     шаги_(?:для_)?воспроизведения 复现步骤 重现步骤 再現手順""")
-_WHOLE_NAME = (
-    r"(?:(?:explicitly|possible|potential|known|for) )?(?:{})"
-    r"(?: (?:work|tasks|items|steps|phases?|plans?|procedure|ideas|features?|enhancements?"
-    r"|improvements|alternatives|yet))?"
+_NOT_NOW_NAME = lazy_regex(
+    rf"(?:explicitly )?(?:{_NOT_NOW.pattern})(?: (?:for|to) (?:now|mvp|this \w+|\w* ?\d[\d.]*))?",
+    re.I,
 )
-# "Blocked by" is left out, since it names a dependency.
-_UNTIL = r"(?: (?:(?:for|in) (?:now|later|mvp|(?:this|the) .+|v?\d.*)|(?:to|until) .+))?"
-_NOT_NOW_NAME = lazy_regex(_WHOLE_NAME.format(_NOT_NOW.pattern) + _UNTIL, re.I)
-_NO_WORK_NAME = lazy_regex(_WHOLE_NAME.format(_NO_WORK.pattern), re.I)
+_CLOSING_BRACKET = lazy_regex(r"(?<!\w)[(\[]([^()\[\]]+)[)\]][*_.:\s]*$")
 # What a bug report has, and a plan has not.
 SYMPTOM = _any_of("(?:actual|observed)_(?:behaviou?r|results?) what_happened")
 # What is beside the tasks, unless its numbered sections are most of the plan.
@@ -151,33 +143,18 @@ def state_of(status: str) -> State:
     return State.OPEN if is_waiting or is_empty else State.UNKNOWN
 
 
-def aside_in_name(name: str, *, in_parts: bool) -> str:
-    """Returns the words by which a name sets aside what stands under it, or "".
-
-    With `in_parts` they may also be one part of it, as in "Phase 3: Mail (deferred)".
-    """
-    whole = _bare(name)
-    if _NO_WORK_NAME.fullmatch(_bare(name.partition("(")[0])) or _NOT_NOW_NAME.fullmatch(whole):
-        return whole
-    parts = map(_bare, re.split(r"[()\[\]（）:：]|\s[–—/&-]\s", name)) if in_parts else ()
-    return next(filter(_NOT_NOW_NAME.fullmatch, parts), "")
+def aside_in_name(name: str) -> str:
+    """Returns a name if the whole of it sets aside what stands under it, or else ""."""
+    bare = re.search(r"[^\W\d_](?:.*[^\W_])?", _CLOSING_BRACKET.sub("", name))
+    whole = bare[0] if bare else ""  # without the number, signs and markup around it
+    return whole if _NOT_NOW_NAME.fullmatch(whole) or _REPRODUCTION.fullmatch(whole) else ""
 
 
 def put_off_in_title(title: str) -> str:
-    """Returns the words by which a task's own title puts it off, or "".
-
-    They open a bracket, follow a dash, or open the title before a colon.
-    """
-    notes = re.findall(r"(?:(?<!\w)[(\[]|\s[–—-]\s)([^()\[\]:,;–—]{1,60})", title)
-    notes += re.findall(r"^([^:]{1,20}):", title)
-    said = (_bare(note.partition(" - ")[0]) for note in notes if "`" not in note)
-    return next(filter(_NOT_NOW_NAME.fullmatch, said), "")
-
-
-def _bare(name: str) -> str:
-    """Returns a name without the number, signs and markup around it."""
-    found = re.search(r"[^\W\d_](?:.*[^\W_])?", name)
-    return found[0] if found else ""
+    """Returns the words of a closing bracket that puts a title off. A reason may follow a dash."""
+    bracket = _CLOSING_BRACKET.search(title)
+    said = re.split(" [–—-] ", bracket[1])[0].strip("*_ ") if bracket else ""
+    return said if _NOT_NOW_NAME.fullmatch(said) else ""
 
 
 def is_only_a_status(text: str) -> bool:
