@@ -16,6 +16,8 @@ ATTEMPT_ENDED = "attempt-ended"
 SAVED_WORK = "saved-work"
 # A checkpoint has failed, or does not hold every file.
 CHECKPOINT_WARNING = "checkpoint-warning"
+# The host's own sandbox refuses more than autoloop's.
+HOST_LIMITS = "host-limits"
 # A check fails at a baseline, and so could get worse unnoticed or will refuse every claim.
 UNREAD_FAILURE = "unread-failure"
 

@@ -43,8 +43,6 @@ class HostKind:
     is_acp: bool = False
     # What makes its program speak that.
     acp_words: tuple[str, ...] = ()
-    # By default it confines its agent's commands itself. Its module `sandbox` says how far.
-    has_own_sandbox: bool = False
 
     @property
     def is_named(self) -> bool:
@@ -117,7 +115,6 @@ HOSTS = {
         ),
         HostKind(
             name="codex",
-            has_own_sandbox=True,
             title="Codex",
             tested=("@openai/codex", "0.177.4"),
             session_variable="CODEX_SESSION_ID",

@@ -51,6 +51,8 @@ class LaunchedHost(Protocol):
     is_retrying: bool = False
     # It has dealt with all that it was sent. Only needed with `renew`.
     is_idle: bool = False
+    # Once a session is open: what the host refuses that `--sandbox` allows, with the fix.
+    own_limits: str = ""
     process: subprocess.Popen[bytes]
 
     def vet(self) -> None:

@@ -18,7 +18,7 @@ import psutil
 from autoloop.core.errors import AutoloopError
 from autoloop.core.lazy import dataclass
 from autoloop.core.loop import Reason
-from autoloop.core.notice import Level, Notice
+from autoloop.core.notice import HOST_LIMITS, Level, Notice
 from autoloop.core.text import one_line
 from autoloop.core.world import Process
 from autoloop.hosts.catalog import HOSTS
@@ -289,6 +289,8 @@ class Hosting:
             self._tool_calls.append((time.time(), one_line(short, 120)))
 
         session = self._host.open_session(on_tool_call)
+        if self._host.own_limits:
+            self._observer.notice(Notice(self._host.own_limits, Level.WARNING, kind=HOST_LIMITS))
         # What is on PATH may be only a launcher, with the host itself as its child.
         for process in tree_of(self._host.process.pid):
             with suppress(psutil.Error):

@@ -26,7 +26,15 @@ from autoloop.core.attempt import TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
-from autoloop.core.notice import ATTEMPT_ENDED, SAVED_WORK, START, UNREAD_FAILURE, Level, Notice
+from autoloop.core.notice import (
+    ATTEMPT_ENDED,
+    HOST_LIMITS,
+    SAVED_WORK,
+    START,
+    UNREAD_FAILURE,
+    Level,
+    Notice,
+)
 from autoloop.core.world import Owner, Worktree
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop import quota
@@ -60,14 +68,20 @@ class Job(Observer):
     """One task beside others. What it sees is shown `later`, by the scheduler's thread."""
 
     def __init__(
-        self, task: TaskName, shown: Observer, later: Callable[[Callable[[], None]], None]
+        self,
+        task: TaskName,
+        shown: Observer,
+        later: Callable[[Callable[[], None]], None],
+        told: set[Notice],
     ) -> None:
+        """`told` has what any job has said that holds for all of them."""
         self.task = task
         self.controls = RunControls(job=secrets.token_hex(4))
         self.state: LoopState | None = None
         self.was_told_to_stop = False
         self._shown = shown
         self._later = later
+        self._told = told
 
     def notice(self, notice: Notice) -> None:
         """Passes on what became of its task, and other news only while the agent is at work.
@@ -76,8 +90,15 @@ class Job(Observer):
         """
         state = self.state
         is_at_work = state and state.delivery.sent_at and state.loop.active
-        if notice.kind in _ALWAYS_SHOWN or (is_at_work and notice.kind != START):
+        if notice.kind == HOST_LIMITS:
+            self._later(partial(self._tell_once, notice))
+        elif notice.kind in _ALWAYS_SHOWN or (is_at_work and notice.kind != START):
             self._tell(notice)
+
+    def _tell_once(self, notice: Notice) -> None:
+        if notice not in self._told:
+            self._told.add(notice)
+            self._shown.notice(notice)
 
     def activity(self, line: str) -> None:
         self._later(partial(self._shown.activity, f"[{self.task.id}] {line}"))
@@ -163,6 +184,7 @@ class Scheduler:
         self._controller = controller
         self._tree = tree
         self._observer = observer
+        self._told: set[Notice] = set()
         self._controls = controls
         self._schedule = Schedule(controller.loops)
         self._database = controller.loops.database
@@ -282,7 +304,7 @@ class Scheduler:
                 self._start_job(task)
 
     def _start_job(self, task: TaskName) -> None:
-        job = Job(task, self._observer, self._to_show.put)
+        job = Job(task, self._observer, self._to_show.put, self._told)
         self._observer.notice(Notice(f"[{task.id}] Starting: {task.title}"))
         work = partial(job.work, self._spec, self._state(), project.head(self._root))
         self._jobs[job] = in_background(work)

@@ -54,10 +54,9 @@ def carry_out(
     project = Path(tree.project) if tree else order.root
     subfolder = order.spec.directory.relative_to(project)
     with sandbox.entered(project, in_worktrees=bool(tree), subfolder=subfolder) as variables:
+        observer.notice(Notice(sandbox.announcement()))
         spec = replace(order.spec, environment={**order.spec.environment, **variables})
         try:
-            for notice in sandbox.announcements(spec):
-                observer.notice(notice)
             return _carry_out(replace(order, spec=spec), database, observer, controls)
         except AutoloopError as error:
             raise sandbox.explained(error) from None

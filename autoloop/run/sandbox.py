@@ -22,12 +22,9 @@ from pathlib import Path
 import autoloop
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.lazy import lazy_regex
-from autoloop.core.notice import Level, Notice
 from autoloop.core.text import names, one_line
 from autoloop.hook.door import VARIABLE as DOOR_VARIABLE
 from autoloop.hosts import confinement
-from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop.commands import config
 from autoloop.proof import copy_folders
 from autoloop.run import door, sandbox_paths
@@ -91,12 +88,10 @@ def entered(
         yield {"TMPDIR": str(temporary / "tmp"), DOOR_VARIABLE: str(own / "door")}
 
 
-def announcements(spec: LaunchSpec) -> Iterator[Notice]:
-    """Yields what the sandbox that has been entered does, and what the host's own adds to that."""
+def announcement() -> str:
+    """Words what the sandbox that has been entered does, and what it does not."""
     current = sandbox.current()
     assert current
-    kind = HOSTS[spec.host]
-    limits = kind.module("sandbox").limits(spec) if kind.has_own_sandbox else ""
     places = [
         "the worktree" if current.worktrees else "the project",
         "a temporary folder",
@@ -104,13 +99,10 @@ def announcements(spec: LaunchSpec) -> Iterator[Notice]:
         "the host's sessions",
     ]
     added = f" You added: {names(current.added)}." if current.added else ""
-    network = "The network stays open to the checks." if limits else "The network stays open."
-    yield Notice(
+    return (
         f"Sandbox: writes go only to {', '.join(places[:-1])} and {places[-1]}.{added} "
-        f"SSH keys and cloud credentials are hidden. {network}"
+        "SSH keys and cloud credentials are hidden. The network stays open."
     )
-    if limits:
-        yield Notice(limits, Level.WARNING)
 
 
 def explained(error: AutoloopError) -> AutoloopError:

@@ -149,7 +149,7 @@ def test_a_plan_with_jobs_installs_packages_and_commits_and_can_remove_nothing(p
     commands = ("--check=sh probe.sh check", "--setup=sh probe.sh setup", "--review")
     said = project.autoloop("run", "--sandbox", *flags, *commands).stdout
 
-    assert ("The network stays open." in said) is (project.host != CODEX)
+    assert "The network stays open." in said
     assert said.count("can't reach the network") == (project.host == CODEX)
     assert "You and the checks run in a sandbox" in project.requests[0].text
     for caller in ("agent", "check", "setup", "hook", "reviewer"):
@@ -268,7 +268,7 @@ def test_codex_keeps_the_persons_settings_and_the_printed_fix_opens_its_network(
     tell_codex(project, f'sandbox_workspace_write.writable_roots = ["{home / "added"}"]')
     tell_codex(project, "sandbox_workspace_write.network_access = true")
     project.script(shell("touch ~/added/one ~/.cache/one shop.py"), DONE_WITH_NO_TEST)
-    assert "The network stays open." in project.autoloop("run", "--sandbox", "Fix it").stdout
+    assert "Codex's own sandbox" not in project.autoloop("run", "--sandbox", "Fix it").stdout
     assert (home / "added/one").exists()
     assert (home / ".cache/one").exists()
 

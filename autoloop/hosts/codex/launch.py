@@ -10,7 +10,7 @@ from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import one_line
 from autoloop.hosts.codex import install
 from autoloop.hosts.codex.app_server import AppServer
-from autoloop.hosts.codex.sandbox import thread_choices
+from autoloop.hosts.codex.sandbox import limits, thread_choices
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec
 from autoloop.system import sandbox
@@ -76,16 +76,19 @@ class LaunchedCodex(AppServer, LaunchedHost):
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         self.on_tool_call = on_tool_call
         wanted = self.spec.session
+        opened = None
         with suppress(AutoloopError):  # it may be another host's, or deleted
             if wanted:
-                self.call("thread/resume", threadId=wanted, excludeTurns=True, **self._choices())
-                self.session = wanted
-        self.session = self.session or self._new_thread()
+                choices = self._choices()
+                opened = self.call("thread/resume", threadId=wanted, excludeTurns=True, **choices)
+        opened = opened or self.call("thread/start", **self._choices())
+        self.session = str(opened["thread"]["id"])
+        self.own_limits = limits(self, opened)
         return self.session
 
     def renew(self) -> None:
         old = self.session
-        new = self._new_thread()
+        new = self.call("thread/start", **self._choices())["thread"]["id"]
         try:
             self.wait_until(lambda: self.is_idle, TURN_END_SECONDS)
         except AutoloopError:
@@ -102,9 +105,6 @@ class LaunchedCodex(AppServer, LaunchedHost):
         with suppress(AutoloopError):
             self.call("thread/archive", threadId=session)
             self.call("thread/unarchive", threadId=session)
-
-    def _new_thread(self) -> str:
-        return str(self.call("thread/start", **self._choices())["thread"]["id"])
 
     def _choices(self) -> Json:
         model, _, effort = self.spec.model.partition("#")

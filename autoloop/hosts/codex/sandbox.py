@@ -13,7 +13,6 @@ from pathlib import Path
 from autoloop.core.text import names
 from autoloop.hosts.codex import install
 from autoloop.hosts.codex.app_server import AppServer
-from autoloop.hosts.launch import LaunchSpec
 from autoloop.system import sandbox
 from autoloop.system.jsonrpc import Json
 
@@ -30,20 +29,15 @@ def thread_choices(directory: Path) -> Json:
     return {"cwd": str(directory), **roots}
 
 
-def limits(spec: LaunchSpec) -> str:
-    """Starts Codex for a moment, and says what it refuses of all that autoloop's sandbox allows.
+def limits(server: AppServer, thread: Json) -> str:
+    """Says what a thread that has been opened is refused, of all that autoloop's sandbox allows.
 
     Only a thread tells that, since it depends on trust and on several layers of settings.
     """
     current = sandbox.current()
-    assert current
-    with AppServer.started(spec.program, spec.directory, spec.environment) as server:
-        config = server.call("config/read", cwd=str(spec.directory))["config"]
-        no_servers = {name: {"enabled": False} for name in config.get("mcp_servers") or ()}
-        choices = thread_choices(spec.directory)
-        thread = server.call(
-            "thread/start", ephemeral=True, config={"mcp_servers": no_servers}, **choices
-        )
+    if not current:
+        return ""
+    config = server.call("config/read", cwd=thread["cwd"])["config"]
     profile = config.get("default_permissions") or ""
     return worded(thread["sandbox"], [*current.caches, *current.added], profile)
 

@@ -22,5 +22,5 @@ TASK = TaskName("T3", "T3", "Round the prices")
 )
 def test_what_became_of_saved_work_is_shown_before_the_agent_is_at_work(notice):
     observer = Mock()
-    Job(TASK, observer, later=lambda show: show()).notice(notice)
+    Job(TASK, observer, later=lambda show: show(), told=set()).notice(notice)
     assert [call.args[0].text for call in observer.notice.mock_calls] == [f"[T3] {notice.text}"]
