@@ -116,9 +116,11 @@ _NOTHING = lazy_regex(
     r".*\b(?:complete|done|finish|pass|ready|implement)\w*.*)?",
     re.I,
 )
-# A first clause that says that nothing was left out. "No cache" and "none of the docs" do not.
+# A first clause that says that nothing was left out. "No cache", "none of the docs" and
+# "None values" do not.
 _DENIAL = lazy_regex(
-    r"(?:there(?: \w+|['’]s) )?(?:none(?! of the)|nothing|n/a|not applicable)(?![\w-])"
+    r"(?:there(?: \w+|['’]s) )?(?:nothing|n/a|not applicable)(?![\w-])"
+    r"|(?:there(?: \w+|['’]s) )?none(?:\W*$| (?:\w+ed|found|known|that|at|so|of note)\b)"
     r"|(?:0|empty|no(?: (?:part|step|item|requirement)s?)?)\W*$"
     r"|(?:no|none) .* (?:left out|skipped|omitted)"
     r"|(?:I|we)\b.* (?:left|leave|skip|omit)\w* (?:out )?(?:any|no)thing(?: out)?\W*$"
@@ -437,7 +439,7 @@ def _says_nothing(text: str, section: re.Pattern[str]) -> bool:
     if not re.search(r"[^\W_]", text):
         return True
     sentence = re.split(r"[.!?][*_)]* ", text.lstrip("(*_"))[0]
-    clause = re.split(r"[,;(_—–]| - ", sentence)[0]
+    clause = re.split(r"[,;(_|—–]| - ", sentence)[0]
     if section is _LEFT_OUT:
         return bool(_DENIAL.match(clause) or _NOTHING.fullmatch(text)) and not _BUT.search(sentence)
     # It takes more here, since "Nothing else writes to the file" is an assumption.

@@ -403,6 +403,7 @@ def test_a_commit_message_on_one_line_is_no_part_of_the_summary(form):
         ("## Commit Message\nAdd tax\n\n**Left out:** the cache", "the cache"),
         ("Left out: nothing, except the cache", "nothing, except the cache"),
         ("Left out: none of the docs were written", "none of the docs were written"),
+        ("Left out: None values in nested dicts", "None values in nested dicts"),
         ("Left out: nothing but the cache", "nothing but the cache"),
         ("Left out: nothing big, just the cache", "nothing big, just the cache"),
         ("Left out: I didn't do anything about the cache", "I didn't do anything about the cache"),
