@@ -309,7 +309,7 @@ def _note_outside_edit(change: Change, taken: Taken) -> None:
     is_by_checks = saving.author is Author.CHECKS and runs_commands
     is_by_hooks = saving.author is not Author.PERSON and state.work.closing
     if not (is_by_checks or is_by_hooks):
-        head = taken.position.head if taken.position else _head(change)
+        head = _head_at(change, taken)
         was_in_commit = bool(state.work.closing)
         saving.add_outside_edit(OutsideEdit(saving.latest, taken.name, head or "", was_in_commit))
 
@@ -323,7 +323,7 @@ def _make_latest(change: Change, taken: Taken, *, is_iterations: bool) -> None:
             add_span(change, None, saving.latest, taken.name)
         saving.found = taken.name
     if not saving.start:
-        saving.first_head = taken.position.head if taken.position else _head(change)
+        saving.first_head = _head_at(change, taken)
     saving.take(taken, change.now)
     if was_owed and not is_iterations:
         end_span(change)
@@ -335,6 +335,11 @@ def _changes_in_all(change: Change, store: Store) -> ChangedFiles:
     named = files[:_MOST_NAMES]
     deleted = tuple(file.path for file in named if file.status == "deleted")
     return ChangedFiles(len(files), tuple(file.path for file in named), deleted)
+
+
+def _head_at(change: Change, taken: Taken) -> str | None:
+    """Returns HEAD at a checkpoint that has just been taken. Only some note it themselves."""
+    return taken.position.head if taken.position else _head(change)
 
 
 def _head(change: Change) -> str | None:

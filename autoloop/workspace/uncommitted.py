@@ -20,6 +20,8 @@ from autoloop.workspace.checkpoints.compare import Difference, count_lines
 from autoloop.workspace.checkpoints.store import Store
 
 _MOST_FILES = 50
+# git's name for a file's content, by commit and path. If the commit lacks it, it is no such name.
+_Committed = dict[tuple[str, str], str]
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,14 @@ def losses(
     saves = {path: saves[path] for path in saves if path not in no_work}
     heads = list(dict.fromkeys([*(edit.head for edit in edits), "HEAD"]))
     found = {edit.after: Loss(edit.after) for edit in edits}
-    for path in _with_uncommitted_save(store, saves)[:_MOST_FILES]:
-        own_lines = _own_lines(store, path, saves[path])
+    committed = _committed_at_saves(store, saves)
+    suspects = [
+        path
+        for path in sorted(saves)
+        if any(save.new not in ("", committed[save.edit.head, path]) for save in saves[path])
+    ]
+    for path in suspects[:_MOST_FILES]:
+        own_lines = _own_lines(store, path, saves[path], committed)
         if not own_lines:
             continue
         kept = _kept_lines(store, path, last_contents[path], heads)
@@ -113,22 +121,18 @@ def _name_of(content: str) -> str:
     return content if content.strip("0") else ""
 
 
-def _with_uncommitted_save(store: Store, saves: dict[str, list[_Save]]) -> list[str]:
-    """Returns the files that were once saved with a content other than HEAD's at that time."""
-    asked = [(path, save) for path in sorted(saves) for save in saves[path] if save.new]
+def _committed_at_saves(store: Store, saves: dict[str, list[_Save]]) -> _Committed:
+    asked = [(save.edit.head, path) for path in saves for save in saves[path]]
     if not asked:
-        return []
-    names = os.fsencode("".join(f"{save.edit.head}:{path}\n" for path, save in asked))
+        return {}
+    names = os.fsencode("".join(f"{head}:{path}\n" for head, path in asked))
     rows = git.run(store.root, "cat-file", "--batch-check", given=names).splitlines()
-    differing = (
-        path
-        for (path, save), row in zip(asked, rows, strict=True)
-        if not row.startswith(save.new.encode())
-    )
-    return list(dict.fromkeys(differing))
+    return {key: os.fsdecode(row).split()[0] for key, row in zip(asked, rows, strict=True)}
 
 
-def _own_lines(store: Store, path: str, saves: Iterable[_Save]) -> dict[bytes, str]:
+def _own_lines(
+    store: Store, path: str, saves: Iterable[_Save], committed: _Committed
+) -> dict[bytes, str]:
     """Returns the lines that the person has left in a file, each with the last checkpoint of it."""
     own_lines: dict[bytes, str] = {}
     # These are not theirs even if they bring them back, as from a stash.
@@ -141,18 +145,16 @@ def _own_lines(store: Store, path: str, saves: Iterable[_Save]) -> dict[bytes, s
         if not save.edit.was_in_commit:  # they have taken these out themselves
             for line in old - new:
                 own_lines.pop(line, None)
-        if not _is_committed(store, path, content, save.edit.head):
+        if _as_added(store, path, content) != committed[save.edit.head, path]:
             written = (new - others_lines) | (new & own_lines.keys())
             own_lines |= dict.fromkeys(written, save.edit.after)
     return own_lines
 
 
-def _is_committed(store: Store, path: str, content: bytes, head: str) -> bool:
-    """Whether a commit has this content, also if git stores it through a filter."""
-    as_added = git.run(store.root, "hash-object", "--stdin", f"--path={path}", given=content)
-    asked = os.fsencode(f"{head}:{path}\n")
-    row = git.run(store.root, "cat-file", "--batch-check", given=asked)
-    return row.startswith(as_added.strip())
+def _as_added(store: Store, path: str, content: bytes) -> str:
+    """Returns the name that a commit would give this content, also through a filter."""
+    printed = git.run(store.root, "hash-object", "--stdin", f"--path={path}", given=content)
+    return printed.decode().strip()
 
 
 def _kept_lines(store: Store, path: str, last_content: str, heads: Iterable[str]) -> set[bytes]:

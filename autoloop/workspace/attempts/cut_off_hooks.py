@@ -27,12 +27,12 @@ def noting(
     store: Store,
     repository: Repository,
     closing: Closing,
+    head: str,
     *,
     own_files: Collection[str],
     uncommitted: Collection[str],
 ) -> Iterator[None]:
-    """Is for a block in which hooks run. `own_files` are those that the commit is to have."""
-    head = project.head(store.root)
+    """Is for a block in which hooks run, for a commit of `own_files` on top of `head`."""
     before = repository.on_disk(own_files)
     store.write_json(_AT_RISK, sorted(uncommitted))
     try:

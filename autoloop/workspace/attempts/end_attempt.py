@@ -6,7 +6,7 @@ They raise OSError or AutoloopError with the cause, and CalledOffError.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -211,13 +211,30 @@ class Ending:
         if held_up:
             return held_up
 
-        if repository.has_hook(FILES_HOOK):
-            with cut_off_hooks.noting(
-                self.store, repository, self.closing, own_files=work.steps, uncommitted=uncommitted
-            ):
-                closed = self._commit_with_early_tick(committer, owned, draft, now, uncommitted)
-        else:
-            closed = self._commit_through_hooks(committer, owned, draft, now, uncommitted)
+        # A hook that stages or formats the plan has to find in the file what the commit has.
+        # Without such a hook the tick follows the commit.
+        early_tick = None
+        closed = Closed()
+        with ExitStack() as stack:
+            if repository.has_hook(FILES_HOOK):
+                early_tick = self.tick
+                stack.enter_context(
+                    cut_off_hooks.noting(
+                        self.store,
+                        repository,
+                        self.closing,
+                        now.head,
+                        own_files=work.steps,
+                        uncommitted=uncommitted,
+                    )
+                )
+            try:
+                if early_tick:
+                    early_tick.make()
+                closed = self._commit_through_hooks(committer, owned, draft, now, uncommitted)
+            finally:
+                if early_tick and not closed.commit:
+                    early_tick.take_back()
         remarks = (*missing.remarks, closed.remark, self._about_exposed(work))
         remark = " ".join(one for one in remarks if one)
         return replace(closed, remark=remark, is_unproved=missing.is_unproved)
@@ -254,25 +271,6 @@ class Ending:
             absent |= dict.fromkeys(unheld & repository.uncommitted(), missing_files.TOO_LARGE)
         return work, absent
 
-    def _commit_with_early_tick(
-        self,
-        committer: Committer,
-        owned: Owned,
-        draft: Draft,
-        now: Position,
-        uncommitted: Collection[str],
-    ) -> Closed:
-        """Ticks first. A hook that stages or formats the plan has to find what the commit has."""
-        closed = Closed()
-        try:
-            if self.tick:
-                self.tick.make()
-            closed = self._commit_through_hooks(committer, owned, draft, now, uncommitted)
-        finally:
-            if self.tick and not closed.commit:
-                self.tick.take_back()
-        return closed
-
     def _commit_through_hooks(
         self,
         committer: Committer,
@@ -295,15 +293,12 @@ class Ending:
                 result = committer.commit(draft, closing.message, mark, uncommitted)
         if isinstance(result, Committed):
             return Closed(result.id, result.files, _about_hooks(result), tuple(owned.spans))
-        if result.hook != FILES_HOOK:
-            return Closed(
-                objection=Objection.TO_MESSAGE, refusal=result.said, by_hooks=tuple(by_hooks)
-            )
+        is_about_files = result.hook == FILES_HOOK
         return Closed(
-            objection=Objection.TO_FILES,
+            objection=Objection.TO_FILES if is_about_files else Objection.TO_MESSAGE,
             refusal=result.said,
             by_hooks=tuple(by_hooks),
-            shared=tuple(draft.shared),
+            shared=tuple(draft.shared) if is_about_files else (),
         )
 
     def _draft_again(

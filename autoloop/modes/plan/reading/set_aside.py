@@ -25,10 +25,11 @@ def mark(lines: list[MarkdownLine]) -> None:
         if is_title or line.set_aside_by or line.is_quoted or line.box or line.indent:
             continue
         name = words.aside_in_name(line.words[:120])
+        put_off = words.put_off_in_title(line.words) if line.level else ""
         if name and not line.words.endswith("."):
             end = end_of_item(lines, at) if line.is_item else _end_of_reach(lines, at)
-        elif line.level and words.put_off_in_title(line.words):
-            name = words.put_off_in_title(line.words)
+        elif put_off:
+            name = put_off
             end = end_of_section(lines, at)
         else:
             continue
